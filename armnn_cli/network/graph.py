@@ -1,0 +1,80 @@
+"""Layers, the graphs that they form, and a model's set of graphs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from armnn_cli.network.tensor import ABSENT, Tensor
+
+
+@dataclass(eq=False)
+class Layer:
+    """One operation, compared by identity.
+
+    `op` is TFLite's name for it (`CONV_2D`) or a custom operator's own. `options` has the fields of the
+    schema's options table under the schema's names, with enumerations as strings (`"SAME"`, `"RELU6"`).
+    """
+
+    op: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    options: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+    operators: tuple[int, ...] = ()
+    """Indices of the file's operators that this layer stands for."""
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    def optional(self, position: int) -> Tensor | None:
+        """The input at `position`, unless the model leaves it out."""
+        given = position < len(self.inputs) and self.inputs[position] is not ABSENT
+        return self.inputs[position] if given else None
+
+    @property
+    def given_inputs(self) -> list[Tensor]:
+        return [tensor for tensor in self.inputs if tensor is not ABSENT]
+
+    def describe(self) -> str:
+        """How messages name the layer, as in `CONV_2D (operator 3)`."""
+        return f"{self.op} (operator {self.operators[0]})" if self.operators else self.op
+
+
+@dataclass(eq=False)
+class Graph:
+    """Layers in an order in which they can run. Each tensor is written once."""
+
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    layers: list[Layer]
+    name: str = ""
+
+    def producers(self) -> dict[Tensor, Layer]:
+        return {tensor: layer for layer in self.layers for tensor in layer.outputs}
+
+    def consumers(self) -> dict[Tensor, list[Layer]]:
+        readers: dict[Tensor, list[Layer]] = {}
+        for layer in self.layers:
+            for tensor in dict.fromkeys(layer.given_inputs):
+                readers.setdefault(tensor, []).append(layer)
+        return readers
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A named entry point: a graph, and the names that it gives to that graph's inputs and outputs."""
+
+    graph: int
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+
+
+@dataclass(eq=False)
+class Network:
+    """A whole model. Control-flow layers name other graphs by their index in `graphs`."""
+
+    graphs: list[Graph]
+    signatures: dict[str, Signature] = field(default_factory=dict)
+    description: str = ""
+    operator_names: list[list[str]] = field(default_factory=list)
+    """For each graph, the name of each of the file's operators: what `Layer.operators` points into."""

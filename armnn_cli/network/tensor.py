@@ -1,0 +1,71 @@
+"""Tensors and their quantization."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+Shape = tuple[int, ...]
+Rounding = Literal["litert", "micro"]
+"""Whose integer results to reproduce: LiteRT's reference kernels or TensorFlow Lite Micro's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = scale * (stored - zero_point), for a whole tensor or for each slice along `axis`.
+
+    With a `block_size`, `scales` is [rows, blocks]: one for each run of that many values in a row.
+    """
+
+    scales: np.ndarray
+    zero_points: np.ndarray
+    axis: int = 0
+    block_size: int = 0
+
+    @property
+    def per_tensor(self) -> bool:
+        return self.scales.size == 1
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A value in a graph, compared by identity. A constant has `data`."""
+
+    name: str
+    dtype: np.dtype
+    shape: Shape = ()
+    quantization: Quantization | None = None
+    data: np.ndarray | None = field(default=None, repr=False)
+    signature: Shape | None = None
+    """The declared shape, with -1 for each size that the caller may choose."""
+    dynamic: bool = False
+    """The shape depends on data, so `shape` means nothing until the graph runs."""
+    packed_bits: int = 0
+    """The width in the file of values that were widened to `dtype`: 4 for int4 weights."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def scale(self) -> float:
+        """The first scale, or 1 without quantization."""
+        return float(self.quantization.scales.flat[0]) if self.quantization else 1.0
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.quantization.zero_points.flat[0]) if self.quantization else 0
+
+    def describe(self) -> str:
+        """Type and shape, as in `int8[1,224,224,3]`."""
+        sizes = "?" if self.dynamic else ",".join(map(str, self.shape))
+        return f"{self.dtype.name}[{sizes}]"
+
+
+ABSENT = Tensor("absent", np.dtype(np.float32), (0,), data=np.empty(0, np.float32))
+"""Holds the place of an optional input that the model leaves out."""
