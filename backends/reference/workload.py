@@ -1,0 +1,87 @@
+"""A graph that runs layer by layer in NumPy."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
+from armnn_cli.backends.reference.preparation import Prepared
+from armnn_cli.network import Graph, Layer, Tensor
+
+Values = dict[Tensor, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Step:
+    layer: Layer
+    compute: Prepared
+    expired: list[Tensor]
+    """The tensors that nothing needs after this step."""
+
+    def run(self, values: Values) -> int:
+        """Put the layer's outputs into `values`. Returns the bytes that it read and wrote."""
+        operands = [values[tensor] for tensor in self.layer.inputs]
+        results = self.compute(*operands)
+        values.update(zip(self.layer.outputs, results, strict=True))
+        for tensor in self.expired:
+            del values[tensor]
+        return sum(array.nbytes for array in (*operands, *results))
+
+
+class ReferenceWorkload(Workload):
+    def __init__(self, graph: Graph, kernels: list[Prepared]) -> None:
+        self._graph = graph
+        self._steps = list(map(Step, graph.layers, kernels, _expiries(graph)))
+        read = [tensor for layer in graph.layers for tensor in layer.inputs] + graph.outputs
+        self._constants = {tensor: tensor.data for tensor in read if tensor.data is not None}
+        weights = sum(array.nbytes for array in self._constants.values())
+        self.footprint = Footprint(arena=_peak_bytes(self._steps), weights=weights)
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        values = self._start(inputs)
+        for step in self._steps:
+            step.run(values)
+        return self._outputs(values)
+
+    def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
+        origin = time.perf_counter_ns()
+        values = self._start(inputs)
+        timings = []
+        for step in self._steps:
+            start = time.perf_counter_ns()
+            moved = step.run(values)
+            timings.append((step.layer, start, time.perf_counter_ns(), moved))
+        events = [
+            Event("layer", start - origin, end - origin, (layer,), "numpy", moved)
+            for layer, start, end, moved in timings
+        ]
+        return self._outputs(values), events
+
+    def _start(self, inputs: Arrays) -> Values:
+        return self._constants | dict(zip(self._graph.inputs, inputs, strict=True))
+
+    def _outputs(self, values: Values) -> list[np.ndarray]:
+        # A kernel's result may be a view of an input, of a constant or of another output.
+        return [np.array(values[tensor], order="C") for tensor in self._graph.outputs]
+
+
+def _expiries(graph: Graph) -> list[list[Tensor]]:
+    """For each layer, the computed tensors that it is the last to touch."""
+    last_use = {
+        tensor: index for index, layer in enumerate(graph.layers) for tensor in layer.inputs + layer.outputs
+    }
+    expiries: list[list[Tensor]] = [[] for _ in graph.layers]
+    for tensor in graph.producers().keys() - graph.outputs:
+        expiries[last_use[tensor]].append(tensor)
+    return expiries
+
+
+def _peak_bytes(steps: list[Step]) -> int:
+    """The most that the computed tensors of known size hold at one time."""
+    live = peak = 0
+    for step in steps:
+        live += sum(tensor.nbytes for tensor in step.layer.outputs if not tensor.dynamic)
+        peak = max(peak, live)
+        live -= sum(tensor.nbytes for tensor in step.expired if not tensor.dynamic)
+    return peak
