@@ -1,0 +1,48 @@
+"""Layers with float inputs and integer weights, which quantize their inputs to int8 as they run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_cli.network.graph import Layer
+from armnn_cli.network.quantization.fixed_point import round_half_away
+
+
+@dataclass(frozen=True, eq=False)
+class QuantizedRows:
+    """real = steps * scales. The steps are whole float32 numbers, from which any zero point is taken."""
+
+    steps: np.ndarray
+    scales: np.ndarray
+
+
+def is_asymmetric(layer: Layer) -> bool:
+    """Whether the layer's input is quantized over its range, rather than symmetrically around zero."""
+    quantization = layer.inputs[1].quantization
+    if layer.op in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV") or (quantization and quantization.block_size):
+        return True
+    if layer.op == "CONV_2D":
+        grouped = layer.inputs[0].shape[-1:] != layer.inputs[1].shape[-1:] and not layer.inputs[0].dynamic
+        return grouped or (quantization is not None and np.ptp(quantization.scales) > 0)
+    return bool(layer.options.get("asymmetric_quantize_inputs"))
+
+
+def quantize_rows(values: np.ndarray, asymmetric: bool, axes: tuple[int, ...] = (-1,)) -> QuantizedRows:
+    """Quantize each slice over `axes` on a scale of its own."""
+    low, high = values.min(axes, keepdims=True, initial=0), values.max(axes, keepdims=True, initial=0)
+    if asymmetric:
+        return _over_range(values, low.astype(np.float64), high.astype(np.float64))
+    reach = np.maximum(-low, high)
+    reach = np.where(reach == 0, np.float32(127), reach)
+    return QuantizedRows(round_half_away(values * (127 / reach)), reach / 127)
+
+
+def _over_range(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> QuantizedRows:
+    scales = np.where(low == high, 1, (high - low) / 255)
+    # The zero point is derived from the end of the range at which that loses less.
+    from_low = 128 + np.abs(low / scales) < 127 + np.abs(high / scales)
+    zero_points = np.where(from_low, -128 - low / scales, 127 - high / scales)
+    zero_points = round_half_away(zero_points.clip(-128, 127)).astype(np.float32)
+    scales = scales.astype(np.float32)
+    stored = round_half_away(zero_points + values * (1 / scales)).clip(-128, 127)
+    return QuantizedRows(stored - zero_points, scales)
