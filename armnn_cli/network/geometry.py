@@ -1,8 +1,9 @@
 """How a window slides along one axis, for convolutions and pools on every backend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from armnn_cli.network.graph import Layer
+from armnn_cli.network.tensor import Shape
 
 
 @dataclass(frozen=True)
@@ -56,3 +57,25 @@ def slides_2d(layer: Layer, height: int, width: int) -> tuple[Slide, Slide]:
         slide(height, taps[0], options["stride_h"], options.get("dilation_h_factor", 1), vertical),
         slide(width, taps[1], options["stride_w"], options.get("dilation_w_factor", 1), horizontal),
     )
+
+
+def slides_3d(layer: Layer, sizes: Shape) -> tuple[Slide, ...]:
+    """The slides of a 3-D convolution or pool over an input of that depth, height and width."""
+    options = layer.options
+    if "ksize" in options:
+        taps, strides, dilations = options["ksize"][1:4], options["strides"][1:4], [1, 1, 1]
+    else:
+        taps = layer.inputs[1].shape[:3]
+        strides = [options[f"stride_{axis}"] for axis in "dhw"]
+        dilations = [options[f"dilation_{axis}_factor"] for axis in "dhw"]
+    return tuple(map(slide, sizes, taps, strides, dilations, [options["padding"]] * 3))
+
+
+def transposed_slides(layer: Layer, input_sizes: Shape, output_sizes: Shape) -> tuple[Slide, ...]:
+    """The slides of the convolution that a 2-D or 3-D transposed one reverses, from its spatial sizes.
+
+    So a slide's `input` is the layer's output: tap `t` of the layer's input `i` adds to its output
+    `i * stride + t * dilation - before`. Some taps may fall outside it, and some outputs get none.
+    """
+    forward = slides_3d(layer, output_sizes) if len(output_sizes) == 3 else slides_2d(layer, *output_sizes)
+    return tuple(replace(axis, output=size) for axis, size in zip(forward, input_sizes, strict=True))

@@ -1,5 +1,9 @@
-"""Shape inference. Backends trust these shapes, so each rule also checks that the operands fit."""
+"""Shape inference. Backends trust these shapes, so each rule also checks that the operands fit.
 
+Importing a module of rules registers them.
+"""
+
+from armnn_cli.network.shapes import contractions, elementwise, generators, layout, lookups, windows  # noqa: F401
 from armnn_cli.network.shapes.registry import has_rule, infer_shapes
 
 __all__ = ["has_rule", "infer_shapes"]

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 from armnn_cli.errors import ModelError
 from armnn_cli.network.graph import Layer
+from armnn_cli.network.operands import NotConstant
 from armnn_cli.network.tensor import ABSENT, Shape
 
 Infer = Callable[[Layer], Shape | list[Shape]]
 """Gives the one output's shape, or a list with a shape for each output."""
 ANY_NUMBER = 1 << 31
-
-
-class NotConstant(Exception):
-    """The answer depends on values that are known only when the graph runs."""
 
 
 @dataclass(frozen=True)
