@@ -1,0 +1,1 @@
+"""The parts of writing OpenCL C that all targets share."""
