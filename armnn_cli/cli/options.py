@@ -1,0 +1,186 @@
+"""Every option, under the heading that `--help` gives it. Each one fills a field of `Settings`."""
+
+from typing import Any
+
+import click
+from click import Choice, FloatRange, IntRange
+
+from armnn_cli.cli.parameters import (
+    FILE,
+    BackendList,
+    CommaList,
+    FileList,
+    MeanAndDeviation,
+    Shapes,
+    repeatable,
+)
+
+INPUT_FORMATS = ("text", "csv", "json", "jsonl", "npy", "npz", "raw", "wav", "image")
+OUTPUT_FORMATS = ("text", "csv", "json", "jsonl", "npy", "npz", "raw", "png")
+SORT_KEYS = ("order", "time", "macs", "bytes", "name")
+
+
+def option(names: str, text: str, **keywords: Any) -> click.Option:
+    """`names` holds the flags, and then the field of `Settings` if it is not named after them."""
+    return click.Option(names.split(), help=text, **keywords)
+
+
+def flag(names: str, text: str) -> click.Option:
+    return option(names, text, is_flag=True)
+
+
+def number(names: str, text: str, least: int = 0, most: int | None = None, **keywords: Any) -> click.Option:
+    return option(names, text, type=IntRange(least, most), **{"metavar": "N", **keywords})
+
+
+def file(names: str, text: str, **keywords: Any) -> click.Option:
+    return option(names, text, type=FILE, metavar="FILE", **keywords)
+
+
+def choice(names: str, text: str, choices: tuple[str, ...], **keywords: Any) -> click.Option:
+    return option(names, text, type=Choice(choices, case_sensitive=False), **keywords)
+
+
+_FILES = repeatable(FileList(), "FILES")
+_NAMES = repeatable(CommaList(), "NAMES")
+_BACKENDS = repeatable(BackendList(), "BACKENDS")
+
+COMMON = [
+    number("--top", "Show the K best classes or detections.", least=1, metavar="K"),
+    file("--labels", "Class names, one a line. By default, those in the model's metadata."),
+    flag("--json", "Print one JSON object a line."),
+    option(
+        "--normalize",
+        "Give the model (pixel - MEAN) / STD. Write three values each as R/G/B.",
+        type=MeanAndDeviation(),
+    ),
+    option(
+        "-c --compute",
+        "Backends, best first. By default, those that this machine has of: [GpuAcc, CpuAcc, CpuRef]",
+        **_BACKENDS,
+    ),
+    flag("--info", "Describe the model, and which backend takes each layer and why. Runs nothing."),
+    flag("--benchmark", "Measure the load, the first run and the steady latency."),
+    flag("--profile", "Measure each layer."),
+]
+
+INPUTS = [
+    file("-m --model-path", "The model, in place of MODEL."),
+    option("-d --input-tensor-data input_files", "One file for each input; or several such sets.", **_FILES),
+    option(
+        "--files-from",
+        "Take the INPUT paths from a file, one a line; - is standard input.",
+        type=click.Path(readable=False),
+        metavar="FILE",
+    ),
+    choice("--input-format", "For streams and odd extensions.", INPUT_FORMATS),
+    option("-i --input-name input_names", "The order of the inputs in -d, -s and streams.", **_NAMES),
+    option(
+        "-s --input-tensor-shape input_shapes",
+        "The inputs' shapes, as in 1,8,8,3:1,4.",
+        type=Shapes(),
+        default=(),
+    ),
+    choice(
+        "--resize",
+        "How a picture is fitted to the model. By default, a bilinear stretch.",
+        ("stretch", "crop", "pad"),
+        default="stretch",
+    ),
+    flag("-q --quantize-input", "Quantize whole numbers too, which are otherwise taken as raw."),
+    flag("--split", "Cut each array along its first axis into samples, and each WAV into windows."),
+    flag("--random", "With no input, use random values in place of zeros."),
+    number("--seed", "The seed of the random values. By default, 0."),
+]
+
+OUTPUTS = [
+    option(
+        "-w --write-outputs-to-file output_files",
+        "One file for each output, or one .npz or .json for all. A name may hold {stem} or {index}.",
+        **_FILES,
+    ),
+    choice("--output-format", "For standard output, or for the files of -w.", OUTPUT_FORMATS),
+    option("-o --output-name output_names", "Which outputs to give, in which order.", **_NAMES),
+    flag("-l --dequantize-output", "Give quantized outputs as real values."),
+    flag("-N --do-not-print-output no_print", "Print no results. Files are still written."),
+    option("--min-score", "Leave out classes and detections that score less.", type=float, metavar="SCORE"),
+    file("--ground-truth", "Report top-1 and top-5 accuracy against the true classes in this file."),
+]
+
+RUNNING = [
+    option("--signature", "Which entry point to run. By default, the first subgraph.", metavar="NAME"),
+    number("-x --subgraph-number subgraph", "Which subgraph to run."),
+    number("-I --iterations", "How many times to run.", least=1),
+    number("-P --thread-pool-size workers", "Run N inferences at once, in order.", most=1024, default=0),
+    option(
+        "-r --threshold-time threshold_ms",
+        "Exit with status 3 if an inference takes longer.",
+        type=FloatRange(0),
+        default=0.0,
+        metavar="MS",
+    ),
+    flag("--keep-state", "Keep a stateful model's state from one file to the next."),
+    flag("--keep-going", "Report a bad file, run the rest, and exit with status 1."),
+]
+
+BACKENDS = [
+    flag("--list-devices", "List the OpenCL devices."),
+    number("--device", "Which OpenCL device to use."),
+    number("--number-of-threads threads", "How many cores CpuAcc uses.", most=1024, default=0),
+    choice(
+        "--rounding",
+        "Whose integer results to give: LiteRT's reference kernels (the default) or TensorFlow Lite Micro.",
+        ("litert", "micro"),
+        default="litert",
+    ),
+    flag("--fp16-turbo-mode fp16", "Hold float32 weights and activations as float16."),
+    flag("--enable-fast-math fast_math", "Allow faster, less exact float arithmetic."),
+    flag("--no-fusion", "Keep each operator apart, so that a profile has a row for each."),
+    number("--tuning-level", "How hard to search for faster kernels.", most=3, default=0),
+    file("--tuning-path", "Where the results of tuning are kept."),
+    file("--cached-network-filepath cached_network", "Read compiled programs from this file."),
+    flag("--save-cached-network", "Write that file instead."),
+]
+
+REPORTS = [
+    file(
+        "--profile-output profile_outputs",
+        "Also write the profile, as .json, .csv, .html or .trace.json. Repeatable.",
+        multiple=True,
+    ),
+    choice("--sort", "The order of the profile's rows.", SORT_KEYS),
+    file("--baseline", "Show each layer's change against an earlier .json profile."),
+    option(
+        "--max-regression",
+        "Exit with status 3 if the total is slower than the baseline by more.",
+        type=FloatRange(0),
+        metavar="PERCENT",
+    ),
+    flag("-e --event-based-profiling event_profile", "Print the profile as Arm NN's JSON."),
+    flag("--output-network-details network_details", "Add a description of each layer to -e."),
+    flag("--output-network-details-only network_details_only", "The same, without the timings."),
+    flag("-v --visualize-optimized-model visualize", "Write the optimized graph beside the model, as .dot."),
+]
+
+DEBUGGING = [
+    flag("-A --compare-with-tflite compare_litert", "Compare with LiteRT's reference kernels."),
+    option(
+        "-B --compare-output-with-backend compare_backends",
+        "Compare with other backends, layer by layer.",
+        **_BACKENDS,
+    ),
+    option("-C --compare-output compare_files", "Compare with outputs that -w saved.", **_FILES),
+    flag("-p --print-intermediate-layers print_layers", "Print every layer's outputs."),
+    flag("-F --print-intermediate-layers-to-file write_layers", "Write every layer's outputs as .npy."),
+    flag("--check-finite", "Name the first layer that gives a NaN or an infinity, and exit with status 3."),
+]
+
+SECTIONS = {
+    "Common options": COMMON,
+    "Inputs": INPUTS,
+    "Outputs": OUTPUTS,
+    "Running": RUNNING,
+    "Backends": BACKENDS,
+    "Profiles": REPORTS,
+    "Finding a wrong layer": DEBUGGING,
+}

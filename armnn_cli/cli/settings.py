@@ -1,0 +1,108 @@
+"""The command line as one typed value. `options.py` says what each field means."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+STANDARD_STREAM = "-"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    model: Path
+    inputs: tuple[str, ...]
+    model_by_flag: bool
+    """The model came with `-m`, as on ExecuteNetwork's command lines."""
+
+    # Inputs
+    input_files: tuple[str, ...]
+    files_from: str | None
+    input_format: str | None
+    input_names: tuple[str, ...]
+    input_shapes: tuple[tuple[int, ...], ...]
+    normalize: tuple[tuple[float, ...], tuple[float, ...]] | None
+    resize: str
+    quantize_input: bool
+    split: bool
+    random: bool
+    seed: int | None
+
+    # Outputs
+    top: int | None
+    labels: Path | None
+    min_score: float | None
+    json: bool
+    output_files: tuple[str, ...]
+    output_format: str | None
+    output_names: tuple[str, ...]
+    dequantize_output: bool
+    no_print: bool
+    ground_truth: Path | None
+
+    # Running
+    compute: tuple[str, ...]
+    signature: str | None
+    subgraph: int | None
+    iterations: int | None
+    workers: int
+    threshold_ms: float
+    keep_state: bool
+    keep_going: bool
+
+    # Backends
+    device: int | None
+    threads: int
+    rounding: Literal["litert", "micro"]
+    fp16: bool
+    fast_math: bool
+    no_fusion: bool
+    tuning_level: int
+    tuning_path: Path | None
+    cached_network: Path | None
+    save_cached_network: bool
+
+    # Reports
+    info: bool
+    benchmark: bool
+    profile: bool
+    profile_outputs: tuple[Path, ...]
+    sort: str | None
+    baseline: Path | None
+    max_regression: float | None
+    event_profile: bool
+    network_details: bool
+    network_details_only: bool
+    visualize: bool
+
+    # Debugging
+    compare_litert: bool
+    compare_backends: tuple[str, ...]
+    compare_files: tuple[str, ...]
+    print_layers: bool
+    write_layers: bool
+    check_finite: bool
+
+    @property
+    def measures(self) -> bool:
+        """A report of timings takes the tensors' place."""
+        return self.benchmark or self.profile or self.event_profile or bool(self.profile_outputs)
+
+    @property
+    def has_stream(self) -> bool:
+        """There are INPUT arguments, or a list of them."""
+        return bool(self.inputs) or self.files_from is not None
+
+    def backend_options(self) -> dict[str, Any]:
+        """The fields of `BackendOptions`, which are also keywords of `armnn_cli.load`."""
+        return {
+            "rounding": self.rounding,
+            "fp16": self.fp16,
+            "fast_math": self.fast_math,
+            "fusion": not self.no_fusion,
+            "device": self.device,
+            "threads": self.threads or None,
+            "tuning_level": self.tuning_level,
+            "tuning_path": self.tuning_path,
+            "cached_network": self.cached_network,
+            "save_cached_network": self.save_cached_network,
+        }

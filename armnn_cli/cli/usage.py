@@ -1,0 +1,66 @@
+"""From what click has parsed to `Settings`, refusing options that contradict each other."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from armnn_cli.cli.settings import STANDARD_STREAM, Settings
+
+_FORMAT_ALIASES = {"jsonl": "json"}
+
+
+def make_settings(paths: tuple[str, ...], model_path: Path | None, **values: Any) -> Settings:
+    if model_path is None and not paths:
+        raise click.UsageError("no model was given: armnn-run MODEL [INPUT...]; see --help")
+    model, inputs = (model_path, paths) if model_path else (Path(paths[0]), paths[1:])
+
+    for name in ("compute", "compare_backends"):
+        values[name] = tuple(dict.fromkeys(values[name]))
+    for name in ("input_format", "output_format"):
+        values[name] = _FORMAT_ALIASES.get(values[name], values[name])
+    if values["output_format"] == "json" and not values["output_files"]:
+        values["json"] = True
+    if values["baseline"] or values["sort"]:
+        values["profile"] = True
+
+    settings = Settings(model=model, inputs=inputs, model_by_flag=model_path is not None, **values)
+    _check_needs(settings)
+    _check_conflicts(settings)
+    return settings
+
+
+def _check_needs(s: Settings) -> None:
+    has_data = s.has_stream or s.input_files
+    needs = [
+        ("--output-network-details", s.network_details, "-e", s.event_profile),
+        ("--output-network-details-only", s.network_details_only, "-e", s.event_profile),
+        ("--max-regression", s.max_regression is not None, "--baseline", s.baseline),
+        ("--save-cached-network", s.save_cached_network, "--cached-network-filepath", s.cached_network),
+        ("--seed", s.seed is not None, "--random", s.random or s.measures),
+        ("--ground-truth", s.ground_truth, "inputs", has_data),
+    ]
+    for option, given, need, met in needs:
+        if given and not met:
+            raise click.UsageError(f"{option} needs {need}")
+
+
+def _check_conflicts(s: Settings) -> None:
+    prints_other_format = s.output_format not in (None, "text", "json") and not s.output_files
+    report = "--info, --benchmark, --profile or -e"
+    conflicts = [
+        ("-d", s.input_files, "INPUT or --files-from", s.has_stream),
+        ("--random", s.random, "input files", s.has_stream or s.input_files),
+        ("--signature", s.signature, "-x", s.subgraph is not None),
+        ("--info", s.info, "--benchmark, --profile or -e", s.measures),
+        ("--info", s.info, "-w", s.output_files),
+        ("--ground-truth", s.ground_truth, report, s.info or s.measures),
+        (f"--output-format {s.output_format}", prints_other_format, "--json", s.json),
+        (f"--output-format {s.output_format}", prints_other_format, "--top", s.top),
+        (f"--output-format {s.output_format}", prints_other_format, "--ground-truth", s.ground_truth),
+    ]
+    for option, given, other, other_given in conflicts:
+        if given and other_given:
+            raise click.UsageError(f"{option} cannot be used with {other}")
+    if [*s.inputs, *s.input_files, s.files_from].count(STANDARD_STREAM) > 1:
+        raise click.UsageError("standard input (-) can be read only once")
