@@ -1,4 +1,4 @@
-"""The OpenCL backend: a small compiler from layers to stages, and from stages to kernels for a CPU or a GPU."""
+"""The OpenCL backend: a small compiler from layers to stages, and on to kernels for a CPU or a GPU."""
 
 from importlib import import_module
 from typing import Any

@@ -25,14 +25,32 @@ from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Store
 
 STORAGE = {
-    **{"int8": "char", "int16": "short", "int32": "int", "int64": "long"},
-    **{"uint8": "uchar", "uint16": "ushort", "uint32": "uint"},
-    **{"float16": "half", "float32": "float", "float64": "double"},
+    "int8": "char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long",
+    "uint8": "uchar",
+    "uint16": "ushort",
+    "uint32": "uint",
+    "float16": "half",
+    "float32": "float",
+    "float64": "double",
 }
 INFIX = {
-    **{"add": "+", "sub": "-", "mul": "*", "divide": "/", "remainder": "%"},
-    **{"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>"},
-    **{"less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!="},
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "divide": "/",
+    "remainder": "%",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "shift_left": "<<",
+    "shift_right": ">>",
+    "less": "<",
+    "less_equal": "<=",
+    "equal": "==",
+    "not_equal": "!=",
 }
 FUNCTIONS = frozenset(
     {"exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "pow", "atan2", "fmod"}
