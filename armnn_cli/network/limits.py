@@ -1,0 +1,44 @@
+"""How large a model may be. Each limit is above what real models need; docs/limits.md states them."""
+
+import math
+
+from armnn_cli.errors import ModelError
+from armnn_cli.network.tensor import Shape
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+MAX_RANK = 8
+MAX_TENSOR_ELEMENTS = 2**31 - 1
+"""Kernels index a tensor with 32 bits."""
+MAX_TENSOR_BYTES = 4 * GIB
+MAX_TOTAL_BYTES = 16 * GIB
+"""For the activations alive at one time, and again for the weights that have to be unpacked."""
+MAX_NESTING = 16
+"""Subgraphs that call subgraphs."""
+MAX_SUBGRAPH_CALLS = 100_000
+"""Places where a subgraph is called, with every call written out."""
+MAX_WHILE_ITERATIONS = 100_000
+MAX_ZIPPED_BYTES = 16 * MIB
+"""For the label files of a model together, unpacked."""
+
+
+def check_tensor_size(what: str, shape: Shape, itemsize: int) -> None:
+    """Refuse a tensor before it is allocated. `what` names it in the message."""
+    if len(shape) > MAX_RANK:
+        raise ModelError(f"{what} has {len(shape)} dimensions; the limit is {MAX_RANK}")
+    if min(shape, default=0) < 0:
+        raise ModelError(f"{what} has a negative size in its shape {list(shape)}")
+    # An empty axis does not excuse the others: broadcasting or a reduction can bring them back.
+    elements = math.prod(int(size) or 1 for size in shape)
+    if elements > MAX_TENSOR_ELEMENTS or elements * itemsize > MAX_TENSOR_BYTES:
+        raise ModelError(
+            f"{what} is too large with shape {list(shape)}; the limit is "
+            f"{MAX_TENSOR_ELEMENTS:,} values and {MAX_TENSOR_BYTES // GIB} GiB for one tensor"
+        )
+
+
+def check_total_size(what: str, nbytes: int) -> None:
+    """Refuse a set of tensors that must be in memory together. `what` names them, in the plural."""
+    if nbytes > MAX_TOTAL_BYTES:
+        raise ModelError(f"{what} need {nbytes / GIB:.1f} GiB; the limit is {MAX_TOTAL_BYTES // GIB} GiB")

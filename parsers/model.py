@@ -1,0 +1,114 @@
+"""A .tflite file as a network."""
+
+import numpy as np
+
+from armnn_cli.errors import ArmnnError, ModelError
+from armnn_cli.network import ABSENT, Graph, Layer, Network, Signature, Tensor
+from armnn_cli.parsers import schema
+from armnn_cli.parsers.options import builtin_options, custom_options
+from armnn_cli.parsers.source import Source, open_model
+from armnn_cli.parsers.tables import Table
+from armnn_cli.parsers.tensors import TensorReader, pick
+from armnn_cli.parsers.variables import spell_out_variables
+
+SCHEMA_VERSION = 3
+
+
+def parse(source: Source) -> Network:
+    """Read and check a model, given as a path or as bytes. Constants are read-only views of the file."""
+    model = open_model(source)
+    if (version := model.scalar("version")) != SCHEMA_VERSION:
+        raise ModelError(f"the model has schema version {version}; only {SCHEMA_VERSION} can be read")
+    subgraphs = model.tables("subgraphs", schema.layout("SubGraph"))
+    if not subgraphs:
+        raise ModelError("the model has no subgraph")
+    codes = [_operator_code(code) for code in model.tables("operator_codes", schema.layout("OperatorCode"))]
+    reader = TensorReader(model)
+    network = Network([], description=model.string("description"))
+    tensors = []
+    for index, subgraph in enumerate(subgraphs):
+        tables = subgraph.tables("tensors", schema.layout("Tensor"))
+        tensors.append(reader.read(tables))
+        graph = _graph(subgraph, tensors[index], codes)
+        network.graphs.append(graph)
+        network.operator_names.append([layer.op for layer in graph.layers])
+        variables = {
+            tensors[index][i]: f"{index}:{i}" for i, table in enumerate(tables) if table.scalar("is_variable")
+        }
+        if variables:
+            spell_out_variables(graph, variables)
+    for table in model.tables("signature_defs", schema.layout("SignatureDef")):
+        network.signatures[table.string("signature_key")] = _signature(table, tensors)
+    return network
+
+
+def _operator_code(code: Table) -> tuple[str, bool]:
+    """An operator's name, and whether it is a builtin."""
+    # Old files have only the first field, and codes above 127 fit only in the second.
+    number = max(code.scalar("deprecated_builtin_code"), code.scalar("builtin_code"))
+    builtins = schema.enumeration("BuiltinOperator")
+    name = builtins.get(number, f"BUILTIN_{number}")
+    if name != "CUSTOM":
+        return name, True
+    name = repr(code.string("custom_code")[:80])[1:-1]
+    return (f"CUSTOM_{name}" if not name or name in builtins.values() else name), False
+
+
+def _graph(subgraph: Table, tensors: list[Tensor], codes: list[tuple[str, bool]]) -> Graph:
+    layers = [
+        _layer(operator, index, tensors, codes)
+        for index, operator in enumerate(subgraph.tables("operators", schema.layout("Operator")))
+    ]
+    inputs = [pick(tensors, index, "tensor") for index in subgraph.numbers("inputs")]
+    outputs = [pick(tensors, index, "tensor") for index in subgraph.numbers("outputs")]
+    written = {tensor for layer in layers for tensor in layer.outputs}
+    for tensor in tensors:
+        if tensor.size == 0 and tensor not in written:
+            tensor.data = np.empty(tensor.shape, tensor.dtype)
+    for tensor in inputs:
+        tensor.data = None
+    return Graph(inputs, outputs, layers, subgraph.string("name"))
+
+
+def _layer(operator: Table, index: int, tensors: list[Tensor], codes: list[tuple[str, bool]]) -> Layer:
+    layer = Layer("unknown", [], [], operators=(index,))
+    try:
+        layer.op, is_builtin = pick(codes, operator.scalar("opcode_index"), "operator code")
+        layer.inputs = [ABSENT if i == -1 else pick(tensors, i, "tensor") for i in operator.numbers("inputs")]
+        layer.outputs = [pick(tensors, i, "tensor") for i in operator.numbers("outputs")]
+        layer.options = (builtin_options if is_builtin else custom_options)(layer.op, operator)
+        if "LSTM" in layer.op:
+            layer.options["intermediates"] = [
+                pick(tensors, i, "tensor") for i in operator.numbers("intermediates")
+            ]
+    except ArmnnError as error:
+        raise type(error)(f"{layer.describe()}: {error}") from None
+    layer.name = layer.output.name if layer.outputs else layer.op
+    if layer.op == "RESHAPE":
+        _give_shape_as_input(layer)
+    return layer
+
+
+def _give_shape_as_input(reshape: Layer) -> None:
+    """Old converters put the new shape in the options, with no second input or a useless one."""
+    given = reshape.optional(1)
+    if not reshape.inputs or (given and len(given.shape) == 1 and given.dtype.kind == "i"):
+        return
+    sizes = reshape.options["new_shape"]
+    data = np.array(
+        () if sizes == (0,) else sizes, np.int32
+    )  # Those converters wrote a scalar's shape as [0].
+    reshape.inputs[1:2] = [Tensor(f"{reshape.name}/shape", data.dtype, data.shape, data=data)]
+
+
+def _signature(table: Table, tensors: list[list[Tensor]]) -> Signature:
+    graph = table.scalar("subgraph_index")
+    candidates = pick(tensors, graph, "subgraph")
+    inputs, outputs = (
+        {
+            entry.string("name"): pick(candidates, entry.scalar("tensor_index"), "tensor")
+            for entry in table.tables(side, schema.layout("TensorMap"))
+        }
+        for side in ("inputs", "outputs")
+    )
+    return Signature(graph, inputs, outputs)
