@@ -8,7 +8,7 @@ from armnn_cli.network.tensor import Shape
 
 @dataclass(frozen=True)
 class Slide:
-    """Tap `t` of output `o` reads input `o * stride + t * dilation - before`; outside the input is padding."""
+    """Tap `t` of output `o` reads input `o * stride + t * dilation - before`, or else padding."""
 
     input: int
     output: int

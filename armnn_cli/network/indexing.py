@@ -3,6 +3,8 @@
 Each function raises `NotConstant` if an operand that it needs is not a constant.
 """
 
+import numpy as np
+
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.operands import (
     integer,
@@ -13,6 +15,7 @@ from armnn_cli.network.operands import (
     resolve_axis,
     sizes,
 )
+from armnn_cli.network.quantization.fixed_point import round_half_away
 from armnn_cli.network.tensor import Shape
 
 Margins = tuple[tuple[int, int], ...]
@@ -130,7 +133,9 @@ def strided_slice(layer: Layer) -> tuple[list[range], Shape]:
             require(layer, source, -len(positions) <= item < len(positions), f"has no position {item}")
             ranges.append(range(positions[item], positions[item] + 1))
         elif isinstance(item, slice):
-            ranges.append(positions[item] or range(0))
+            ends_are_lengths = layer.options.get("offset") and item.stop is not None
+            stop = positions[item].start + item.stop if ends_are_lengths else item.stop
+            ranges.append(positions[item.start : stop : item.step] or range(0))
             shape.append(len(ranges[-1]))
     return ranges, tuple(shape)
 
@@ -150,8 +155,16 @@ def _subscript(layer: Layer) -> list[object]:
             items.append(0 if "begin_mask" in masks else begin)
         else:
             require(layer, layer.inputs[3], stride != 0, "holds a stride of 0")
-            stop = begin + end if layer.options.get("offset") else end
-            items.append(
-                slice(None if "begin_mask" in masks else begin, None if "end_mask" in masks else stop, stride)
-            )
+            start, stop = None if "begin_mask" in masks else begin, None if "end_mask" in masks else end
+            items.append(slice(start, stop, stride))
     return items
+
+
+def nearest_positions(layer: Layer, size: int, new_size: int) -> np.ndarray:
+    """For each output position along an axis of RESIZE_NEAREST_NEIGHBOR, the input position that it copies."""
+    aligned = layer.options["align_corners"]
+    gaps = 1 if aligned and new_size > 1 else 0
+    offset = 0.5 if layer.options["half_pixel_centers"] else 0.0
+    # In float32, as in LiteRT: its rounding errors decide the positions that fall on a border.
+    exact = (np.arange(new_size, dtype=np.float32) + offset) * (np.float32(size - gaps) / (new_size - gaps))
+    return np.minimum(round_half_away(exact) if aligned else exact, size - 1).astype(np.intp)

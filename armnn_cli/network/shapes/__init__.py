@@ -3,7 +3,16 @@
 Importing a module of rules registers them.
 """
 
-from armnn_cli.network.shapes import contractions, elementwise, generators, layout, lookups, windows  # noqa: F401
+from armnn_cli.network.shapes import (  # noqa: F401
+    contractions,
+    detection,
+    elementwise,
+    generators,
+    layout,
+    lookups,
+    recurrent,
+    windows,
+)
 from armnn_cli.network.shapes.registry import has_rule, infer_shapes
 
 __all__ = ["has_rule", "infer_shapes"]

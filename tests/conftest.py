@@ -1,0 +1,38 @@
+"""Fixtures that every test area shares."""
+
+import pytest
+
+BACKENDS = ["CpuRef", "CpuAcc", "GpuAcc"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(pytestconfig):
+    """Compiled programs stay out of the user's cache, and last from one test run to the next."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(pytestconfig.cache.mkdir("user-cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def cpu_device(private_cache):
+    """The index of an OpenCL device that is a CPU."""
+    from armnn_cli.backends.opencl.driver import list_devices
+
+    indices = [device.index for device in list_devices() if device.kind.lower() == "cpu"]
+    if not indices:
+        pytest.skip("no OpenCL CPU device")
+    return indices[0]
+
+
+@pytest.fixture(params=BACKENDS)
+def compute(request):
+    """Arguments for `armnn_cli.load` that name one backend alone. GpuAcc's kernels run on the CPU device."""
+    if request.param == "CpuRef":
+        return {"compute": ["CpuRef"]}
+    return {"compute": [request.param], "device": request.getfixturevalue("cpu_device")}
+
+
+@pytest.fixture
+def compute_with_fallback(compute):
+    """As `compute`, with CpuRef behind the backend for the layers that it refuses."""
+    return compute | {"compute": list(dict.fromkeys([*compute["compute"], "CpuRef"]))}
