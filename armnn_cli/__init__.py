@@ -1,6 +1,19 @@
 """Run and profile TFLite models."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from armnn_cli.errors import ArmnnError, DeviceError, InputError, ModelError, UnsupportedError
 
+if TYPE_CHECKING:
+    from armnn_cli.runtime import Session, load
+
 __version__ = "0.1.0"
-__all__ = ["ArmnnError", "DeviceError", "InputError", "ModelError", "UnsupportedError"]
+__all__ = ["ArmnnError", "DeviceError", "InputError", "ModelError", "Session", "UnsupportedError", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # The runtime brings in NumPy, which `armnn-run --help` should not wait for.
+    if name in ("Session", "load"):
+        return getattr(importlib.import_module("armnn_cli.runtime"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

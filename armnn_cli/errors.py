@@ -19,3 +19,7 @@ class InputError(ArmnnError):
 
 class DeviceError(ArmnnError):
     """A device or its driver is missing or has failed."""
+
+
+class NoDeviceError(DeviceError):
+    """The machine has no device of the kind that a backend needs."""

@@ -1,0 +1,51 @@
+"""The layers that the runtime runs by itself: control flow, variables and hash tables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from armnn_cli.network import Graph, Layer
+
+CHILD_OPTIONS = {
+    "CALL_ONCE": ("init_subgraph_index",),
+    "IF": ("then_subgraph_index", "else_subgraph_index"),
+    "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+}
+HANDLE_OPS = frozenset({"VAR_HANDLE", "HASHTABLE"})
+STATE_READERS = frozenset({"READ_VARIABLE", "HASHTABLE_FIND", "HASHTABLE_SIZE"})
+STATE_WRITERS = frozenset({"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"})
+STATE_OPS = STATE_READERS | STATE_WRITERS
+RUNTIME_OPS = STATE_OPS | frozenset(CHILD_OPTIONS)
+
+
+@dataclass(eq=False)
+class ControlLayer(Layer):
+    """WHILE, IF or CALL_ONCE, with its own copies of the graphs that it runs."""
+
+    children: dict[int, Graph] = field(default_factory=dict)
+    """By their index in the network."""
+
+
+def child_indices(layer: Layer) -> list[int]:
+    return [layer.options[name] for name in CHILD_OPTIONS.get(layer.op, ())]
+
+
+def walk_graphs(graph: Graph, index: int = 0) -> Iterator[tuple[int, Graph]]:
+    """A graph and all that it runs, at any depth, each with its index in the network."""
+    yield index, graph
+    for layer in graph.layers:
+        if isinstance(layer, ControlLayer):
+            for child_index, child in layer.children.items():
+                yield from walk_graphs(child, child_index)
+
+
+def contains(layer: Layer, ops: frozenset[str]) -> bool:
+    """Whether the layer is one of `ops` or runs one."""
+    if isinstance(layer, ControlLayer):
+        return any(contains(inner, ops) for child in layer.children.values() for inner in child.layers)
+    return layer.op in ops
+
+
+def resource_of(layer: Layer) -> int | None:
+    """The variable or table that a layer uses, where that is known before the run."""
+    handle = layer.inputs[0].data if layer.op in STATE_OPS else None
+    return None if handle is None else int(handle.flat[0])

@@ -1,0 +1,56 @@
+"""Computes, at load time, the layers whose results do not depend on the model's inputs."""
+
+import numpy as np
+
+from armnn_cli.backends.protocol import BackendOptions
+from armnn_cli.errors import ArmnnError
+from armnn_cli.network import Layer
+
+SHAPE_READERS = frozenset({"SHAPE", "RANK"})
+RANDOM_OPS = frozenset({"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"})
+SMALL_BYTES = 1 << 20
+MAX_GROWTH = 4
+"""A result may be this many times larger than its operands, as when int8 weights become float32."""
+MAX_FOLDED_BYTES = 1 << 32
+
+
+class ConstantFolder:
+    """Folds with the reference kernels, so that the result is the one that a run would give."""
+
+    def __init__(self, options: BackendOptions) -> None:
+        self._options = options
+        self._budget = MAX_FOLDED_BYTES
+
+    def fold(self, layer: Layer) -> bool:
+        """Make the layer's outputs constants, if they are known and cheap enough to keep."""
+        operands = _known_operands(layer)
+        if operands is None or not self._affordable(layer):
+            return False
+        from armnn_cli.backends.reference import prepare  # Most models have nothing to fold.
+
+        try:
+            results = prepare(layer, self._options)(*operands)
+        except ArmnnError:
+            return False  # It is reported when the layer is assigned, or if it ever runs.
+        for tensor, result in zip(layer.outputs, results, strict=True):
+            tensor.data = np.asarray(result, tensor.dtype, order="C")
+            tensor.shape, tensor.dynamic = tensor.data.shape, False
+            self._budget -= tensor.nbytes
+        return True
+
+    def _affordable(self, layer: Layer) -> bool:
+        operand_bytes = sum(tensor.nbytes for tensor in layer.inputs)
+        if any(tensor.dynamic for tensor in layer.outputs):
+            return False
+        result_bytes = sum(tensor.nbytes for tensor in layer.outputs)
+        return result_bytes <= min(max(SMALL_BYTES, MAX_GROWTH * operand_bytes), self._budget)
+
+
+def _known_operands(layer: Layer) -> list[np.ndarray] | None:
+    if layer.op in RANDOM_OPS or not layer.inputs:
+        return None
+    if layer.op in SHAPE_READERS and not layer.inputs[0].dynamic:
+        source = layer.inputs[0]
+        return [np.broadcast_to(np.zeros((), source.dtype), source.shape)]
+    operands = [tensor.data for tensor in layer.inputs if tensor.data is not None]
+    return operands if len(operands) == len(layer.inputs) else None

@@ -1,0 +1,197 @@
+"""Copies a graph for given input shapes, working out every other shape and every constant on the way.
+
+Shapes and constants are settled in one sweep because each can depend on the other.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from armnn_cli.backends.protocol import BackendOptions
+from armnn_cli.errors import ModelError
+from armnn_cli.network import Graph, Layer, Network, Shape, Tensor
+from armnn_cli.network.shapes import has_rule, infer_shapes
+from armnn_cli.optimizer.control import (
+    CHILD_OPTIONS,
+    HANDLE_OPS,
+    STATE_OPS,
+    ControlLayer,
+    child_indices,
+    resource_of,
+)
+from armnn_cli.optimizer.folding import ConstantFolder
+from armnn_cli.optimizer.resources import Resources
+
+MAX_LAYERS = 200_000
+
+
+def specialise(network: Network, index: int, shapes: Sequence[Shape], options: BackendOptions) -> Graph:
+    """The network itself is left as it is, and shares its constants with the copy."""
+    declared = network.graphs[index].inputs
+    inputs = [replace(tensor, shape=shape, data=None) for tensor, shape in zip(declared, shapes, strict=True)]
+    layers: list[Layer] = []
+    outputs = _Specialiser(network, options).expand(index, inputs, layers)
+    return Graph(inputs, outputs, layers, network.graphs[index].name)
+
+
+class _Specialiser:
+    def __init__(self, network: Network, options: BackendOptions) -> None:
+        self._graphs = network.graphs
+        self._resources = Resources(network)
+        self._folder = ConstantFolder(options)
+        self._folded_operators: dict[Tensor, tuple[int, ...]] = {}
+        self._layers_seen = 0
+        self._met_unknown_operator = False
+
+    def expand(
+        self, index: int, arguments: Sequence[Tensor], layers: list[Layer], caller: Layer | None = None
+    ) -> list[Tensor]:
+        """Append a graph's layers, applied to `arguments`. Those inlined for a `caller` stand for it."""
+        graph = self._graphs[index]
+        _check_types(f"subgraph {index} takes", graph.inputs, arguments)
+        copies = dict(zip(graph.inputs, arguments, strict=True))
+        for original in graph.layers:
+            layer = replace(
+                original,
+                inputs=[copies.get(tensor, tensor) for tensor in original.inputs],
+                outputs=[replace(tensor, data=None) for tensor in original.outputs],
+                operators=(caller or original).operators,
+            )
+            copies.update(zip(original.outputs, self._add(layer, layers), strict=True))
+        return [copies.get(tensor, tensor) for tensor in graph.outputs]
+
+    def _add(self, layer: Layer, layers: list[Layer]) -> list[Tensor]:
+        """Append what the layer comes to, and return the tensors that hold its results."""
+        self._layers_seen += 1
+        if self._layers_seen > MAX_LAYERS:
+            raise ModelError(f"the model's subgraphs expand to more than {MAX_LAYERS:,} layers")
+        for tensor in layer.inputs:
+            layer.operators += self._folded_operators.pop(tensor, ())
+        if (inlined := _graph_to_inline(layer)) is not None:
+            arguments = layer.inputs[1:] if layer.op == "IF" else layer.inputs
+            results = self.expand(inlined, arguments, layers, layer)
+            _check_types(f"{layer.describe()} gives", layer.outputs, results)
+            return results
+        if layer.op in CHILD_OPTIONS:
+            return self._add_control(layer, layers)
+        if self._settle(layer):
+            self._folded_operators[layer.output] = layer.operators
+        else:
+            layers.append(layer)
+        return layer.outputs
+
+    def _settle(self, layer: Layer) -> bool:
+        """Give the outputs their shapes, and their values too if possible; tell whether it was."""
+        if layer.op in HANDLE_OPS:
+            layer.output.data = np.array(self._resources.number(layer), layer.output.dtype)
+            layer.output.shape = ()
+            return True
+        if layer.op in STATE_OPS:
+            _set_shapes(layer, self._state_shapes(layer))
+            return False
+        if not has_rule(layer.op):
+            self._met_unknown_operator = True
+            return False
+        try:
+            _set_shapes(layer, _inferred_shapes(layer))
+        except ModelError:
+            # The stored shapes after an unknown operator may be wrong, and it is that one to report.
+            if not self._met_unknown_operator:
+                raise
+            _set_shapes(layer, None)
+        return self._folder.fold(layer)
+
+    def _state_shapes(self, layer: Layer) -> list[Shape | None]:
+        match layer.op:
+            case "READ_VARIABLE":
+                return [self._resources.shape_read(resource_of(layer), layer.output)]
+            case "HASHTABLE_FIND":
+                return [_shape(layer.inputs[1])]
+            case "HASHTABLE_SIZE":
+                return [(1,)]
+        return []
+
+    def _add_control(self, plain: Layer, layers: list[Layer]) -> list[Tensor]:
+        layer = ControlLayer(**vars(plain))
+        layers.append(layer)
+        if layer.op == "WHILE":
+            return self._settle_loop(layer)
+        arguments = layer.inputs[1:]
+        constant = [tensor.data is not None for tensor in arguments]
+        for index in child_indices(layer):
+            layer.children[index] = self._child(index, arguments, constant)
+            _check_types(f"{layer.describe()} gives", layer.outputs, layer.children[index].outputs)
+        alternatives = zip(*(child.outputs for child in layer.children.values()), strict=True)
+        _set_shapes(layer, [_common_shape(tensors) for tensors in alternatives])
+        return layer.outputs
+
+    def _settle_loop(self, layer: ControlLayer) -> list[Tensor]:
+        """A value whose shape the body changes is dynamic; a constant that it passes on stays constant."""
+        condition, body = child_indices(layer)
+        declared = self._graphs[body]
+        _check_types(f"{layer.describe()} gives", layer.outputs, layer.inputs)
+        _check_types(f"the body of {layer.describe()} takes", declared.inputs, layer.inputs)
+        _check_types(f"the body of {layer.describe()} gives", declared.outputs, layer.inputs)
+        unchanged = [taken is given for taken, given in zip(declared.inputs, declared.outputs, strict=True)]
+        constant = [same and t.data is not None for same, t in zip(unchanged, layer.inputs, strict=True)]
+        carried = list(layer.inputs)
+        while True:
+            child = self._child(body, carried, constant)
+            shapes = [_common_shape(pair) for pair in zip(carried, child.outputs, strict=True)]
+            if shapes == [_shape(tensor) for tensor in carried]:
+                break
+            carried = [
+                tensor if shape is not None else replace(tensor, dynamic=True)
+                for tensor, shape in zip(carried, shapes, strict=True)
+            ]
+        layer.children = {condition: self._child(condition, carried, constant), body: child}
+        _set_shapes(layer, shapes)
+        ends = zip(unchanged, layer.inputs, layer.outputs, strict=True)
+        return [before if same else after for same, before, after in ends]
+
+    def _child(self, index: int, arguments: Sequence[Tensor], constant: Sequence[bool]) -> Graph:
+        """A graph that takes the likes of `arguments`, with the `constant` ones built in."""
+        inputs = [replace(tensor, data=None) for tensor in arguments]
+        bound = [a if known else i for a, i, known in zip(arguments, inputs, constant, strict=True)]
+        layers: list[Layer] = []
+        return Graph(inputs, self.expand(index, bound, layers), layers, self._graphs[index].name)
+
+
+def _graph_to_inline(layer: Layer) -> int | None:
+    if layer.op == "STABLEHLO_COMPOSITE":
+        return layer.options["decomposition_subgraph_index"]
+    if layer.op == "IF" and (condition := layer.inputs[0].data) is not None and condition.size == 1:
+        return child_indices(layer)[0 if condition.item() else 1]
+    return None
+
+
+def _inferred_shapes(layer: Layer) -> Sequence[Shape] | None:
+    return None if any(tensor.dynamic for tensor in layer.inputs) else infer_shapes(layer)
+
+
+def _set_shapes(layer: Layer, shapes: Sequence[Shape | None] | None) -> None:
+    """None, for one shape or for all, means that it depends on data."""
+    if shapes is None:
+        shapes = [None] * len(layer.outputs)
+    if len(shapes) != len(layer.outputs):
+        raise ModelError(f"{layer.describe()} has {len(layer.outputs)} outputs, not {len(shapes)}")
+    for tensor, shape in zip(layer.outputs, shapes, strict=True):
+        tensor.dynamic = shape is None
+        if shape is not None:
+            tensor.shape = shape
+
+
+def _shape(tensor: Tensor) -> Shape | None:
+    return None if tensor.dynamic else tensor.shape
+
+
+def _common_shape(tensors: Sequence[Tensor]) -> Shape | None:
+    shapes = {_shape(tensor) for tensor in tensors}
+    return shapes.pop() if len(shapes) == 1 else None
+
+
+def _check_types(what: str, declared: Sequence[Tensor], actual: Sequence[Tensor]) -> None:
+    if [tensor.dtype for tensor in declared] != [tensor.dtype for tensor in actual]:
+        wanted, got = (", ".join(tensor.dtype.name for tensor in side) for side in (declared, actual))
+        raise ModelError(f"{what} ({wanted}) where the model has ({got})")

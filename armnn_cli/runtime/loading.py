@@ -1,0 +1,42 @@
+"""The ways in: `load` to run a model, `describe` to see how it would run."""
+
+from typing import Any
+
+from armnn_cli.backends.protocol import BackendOptions
+from armnn_cli.runtime.entry import InputShapes, find_entry
+from armnn_cli.runtime.model import Model, Source
+from armnn_cli.runtime.plan import Assignment
+from armnn_cli.runtime.selection import Compute
+from armnn_cli.runtime.session import Session
+
+
+def load(
+    model: Source,
+    compute: Compute = None,
+    *,
+    signature: str | None = None,
+    subgraph: int | None = None,
+    input_shapes: InputShapes | None = None,
+    **options: Any,
+) -> Session:
+    """Parse, optimize and compile a .tflite file, given as a path or as bytes.
+
+    `compute` lists backend ids, best first; `options` are the fields of `BackendOptions`.
+    """
+    loaded = Model(model, compute, BackendOptions(**options))
+    return Session(loaded, find_entry(loaded.network, signature, subgraph, input_shapes))
+
+
+def describe(
+    model: Source,
+    compute: Compute = None,
+    *,
+    signature: str | None = None,
+    subgraph: int | None = None,
+    input_shapes: InputShapes | None = None,
+    **options: Any,
+) -> Assignment:
+    """As `load`, but it compiles nothing, and a layer that no backend takes is no error."""
+    loaded = Model(model, compute, BackendOptions(**options))
+    entry = find_entry(loaded.network, signature, subgraph, input_shapes)
+    return loaded.assign(entry, entry.shapes)
