@@ -1,6 +1,22 @@
 """CpuRef, the NumPy reference backend. Importing a module of kernels registers them."""
 
-from armnn_cli.backends.reference import casts, detection, generators, layout, lookups, selection, spectra  # noqa: F401
+from armnn_cli.backends.reference import (  # noqa: F401  # noqa: F401
+    binary,
+    casts,
+    convolutions,
+    detection,
+    generators,
+    interpolation,
+    layout,
+    lookups,
+    matrices,
+    normalizations,
+    pools,
+    reductions,
+    selection,
+    spectra,
+    unary,
+)
 from armnn_cli.backends.reference.backend import ReferenceBackend
 from armnn_cli.backends.reference.preparation import prepare
 

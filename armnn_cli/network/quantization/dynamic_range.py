@@ -22,8 +22,8 @@ def is_asymmetric(layer: Layer) -> bool:
     if layer.op in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV") or (quantization and quantization.block_size):
         return True
     if layer.op == "CONV_2D":
-        grouped = layer.inputs[0].shape[-1:] != layer.inputs[1].shape[-1:] and not layer.inputs[0].dynamic
-        return grouped or (quantization is not None and np.ptp(quantization.scales) > 0)
+        grouped = layer.inputs[0].shape[-1:] != layer.inputs[1].shape[-1:]
+        return grouped or (quantization is not None and bool(np.ptp(quantization.scales)))
     return bool(layer.options.get("asymmetric_quantize_inputs"))
 
 

@@ -149,6 +149,14 @@ def multiplication(layer: Layer, rounding: Rounding) -> Requantization:
     return requantization(layer, Rescale.by(factor))
 
 
+def division(layer: Layer) -> Requantization:
+    """For the quotient of DIV's inputs, each less its zero point."""
+    dividend, divisor = layer.inputs
+    return requantization(
+        layer, Rescale.by(single(dividend.scale / single(divisor.scale * layer.output.scale)))
+    )
+
+
 def rectifier(layer: Layer, rounding: Rounding) -> tuple[Requantization, Requantization]:
     """PRELU's two sides: for an input of zero or more, and for a negative one times its slope."""
     source, slope = layer.inputs
@@ -172,3 +180,10 @@ def reduction(layer: Layer, count: int) -> Requantization:
     count = max(count, 1)
     raised = min(count.bit_length() - 1, 32, 31 + shift)
     return requantization(layer, Rescale.fixed((multiplier << raised) // count, shift - raised))
+
+
+def running_product(layer: Layer, count: int) -> Requantization:
+    """For REDUCE_PROD, which rescales its running product once for each of its `count` factors."""
+    return requantization(
+        layer, Rescale.by(layer.inputs[0].scale / layer.output.scale ** (1 / count), "wide")
+    )

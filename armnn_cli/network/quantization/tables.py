@@ -24,10 +24,14 @@ def look_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.asarray(table.take(values.view(f"u{values.itemsize}")))
 
 
-@np.errstate(all="ignore")
-def tabulate(function: Function, source: Tensor, output: Tensor) -> np.ndarray:
-    """A float32 function on `all_values`: exact for 8 bits, interpolated between 513 points for 16."""
-    values = all_values(source.dtype)
+def tabulated(function: Function, dtype: np.dtype) -> Function:
+    """The same function of an 8-bit or 16-bit type, through a table that is made at the first call."""
+    table = cache(lambda: function(all_values(dtype)))
+    return lambda values: look_up(table(), values)
+
+
+def evaluate(function: Function, values: np.ndarray, source: Tensor, output: Tensor) -> np.ndarray:
+    """A float32 function of stored values: exact for 8 bits, interpolated between 513 points for 16."""
     if source.dtype.itemsize == 1:
         inverse_scale = np.float32(1) / np.float32(output.scale)
         steps = round_half_away(function(dequantize(values, source)) * inverse_scale)
@@ -57,11 +61,3 @@ def interpolate(points: np.ndarray, values: np.ndarray) -> np.ndarray:
     segment = 256 + (values >> 7)
     slope = (points[segment + 1] - points[segment]).astype(np.int16).astype(np.int64)
     return points[segment] + ((slope * (values & 127) + 64) >> 7)
-
-
-@cache
-def sigmoid_points() -> np.ndarray:
-    """The 256 points, 1/24 apart, from which int16 LOGISTIC and TANH are interpolated, in 16 bits."""
-    positions = np.arange(256) / 24
-    points = round_half_away(65536 / (1 + np.exp(-positions))).astype(np.int64)
-    return points
