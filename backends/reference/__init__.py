@@ -1,6 +1,6 @@
 """CpuRef, the NumPy reference backend. Importing a module of kernels registers them."""
 
-from armnn_cli.backends.reference import (  # noqa: F401  # noqa: F401
+from armnn_cli.backends.reference import (  # noqa: F401
     binary,
     casts,
     convolutions,
@@ -12,6 +12,7 @@ from armnn_cli.backends.reference import (  # noqa: F401  # noqa: F401
     matrices,
     normalizations,
     pools,
+    recurrent,
     reductions,
     selection,
     spectra,

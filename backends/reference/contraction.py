@@ -42,6 +42,11 @@ class Contraction:
     """The axes of a float input that share one scale, where the weights are integers."""
 
 
+def dense(weights: Tensor) -> Contraction:
+    """Rows of values times weights of [units, depth]."""
+    return Contraction(lambda values, factors: values @ factors.T, depth=max(weights.shape[-1:], default=1))
+
+
 def contraction_kernel(layer: Layer, rounding: Rounding, form: Contraction, source_at: int = 0) -> Kernel:
     """For a layer whose weights are input 1, and whose bias, if any, follows them and the source."""
     source, weights = layer.inputs[source_at], layer.inputs[1]

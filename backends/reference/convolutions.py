@@ -69,7 +69,7 @@ def depthwise_convolution(layer: Layer, options: BackendOptions) -> Kernel:
 
 
 def _scatter(values: np.ndarray, weights: np.ndarray, slides: Sequence[Slide], shape: Shape) -> np.ndarray:
-    """With weights of [*taps, filters, channels]: each tap adds its products to the outputs that it reaches."""
+    """With weights of [*taps, filters, channels]: each tap adds to the outputs that it reaches."""
     sums = np.zeros(shape, np.result_type(values, weights))
     pixels = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
     for tap in np.ndindex(weights.shape[:-2]):

@@ -3,15 +3,10 @@
 import numpy as np
 
 from armnn_cli.backends.protocol import BackendOptions
-from armnn_cli.backends.reference.contraction import Contraction, contraction_kernel
+from armnn_cli.backends.reference.contraction import Contraction, contraction_kernel, dense
 from armnn_cli.backends.reference.registry import Kernel, kernel
 from armnn_cli.errors import UnsupportedError
-from armnn_cli.network import Layer, Tensor
-
-
-def dense(weights: Tensor) -> Contraction:
-    """Rows of values times weights of [units, depth]."""
-    return Contraction(lambda values, factors: values @ factors.T, depth=max(weights.shape[-1:], default=1))
+from armnn_cli.network import Layer
 
 
 @kernel("FULLY_CONNECTED")

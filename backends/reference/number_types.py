@@ -7,6 +7,7 @@ import numpy as np
 
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Tensor
+from armnn_cli.network.quantization.affine import scales_and_zero_points
 from armnn_cli.network.quantization.layers import CLAMPS
 from armnn_cli.network.quantization.tables import Function
 
@@ -47,6 +48,14 @@ def widened(values: np.ndarray) -> np.ndarray:
     """16-bit floats as float32, in which they are computed; any other values as they are."""
     is_half = values.itemsize == 2 and values.dtype.kind not in "iu"
     return values.astype(np.float32) if is_half else values
+
+
+def real_weights(stored: np.ndarray, tensor: Tensor) -> np.ndarray:
+    """The weights of a float layer as floats. The first converters marked int8 weights as uint8."""
+    if stored.dtype.kind not in "iu":
+        return widened(stored)
+    signed = stored.view(f"i{stored.itemsize}")
+    return signed.astype(np.float32) * scales_and_zero_points(tensor, stored.ndim)[0]
 
 
 def logistic(values: np.ndarray) -> np.ndarray:

@@ -187,3 +187,12 @@ def running_product(layer: Layer, count: int) -> Requantization:
     return requantization(
         layer, Rescale.by(layer.inputs[0].scale / layer.output.scale ** (1 / count), "wide")
     )
+
+
+def svdf_rescales(layer: Layer) -> tuple[Rescale, Rescale]:
+    """From SVDF's feature sums to its state, and from its sums over time to its output."""
+    source, feature_weights, time_weights, _, state = layer.inputs
+    to_state = single(single(source.scale * feature_weights.scale) / state.scale)
+    return Rescale.by(to_state), Rescale.by(
+        single(single(state.scale * time_weights.scale) / layer.output.scale)
+    )

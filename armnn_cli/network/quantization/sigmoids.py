@@ -19,7 +19,7 @@ def _points() -> np.ndarray:
     return np.append(points, _ONE - 1).astype(np.int64)
 
 
-def arguments(values: np.ndarray, scale: float, exact_exponents: tuple[int, ...]) -> np.ndarray:
+def arguments(values: np.ndarray, scale: float, exact_exponents: tuple[int, ...] = ()) -> np.ndarray:
     """Stored values as arguments. A scale of two to one of `exact_exponents` needs no rounding."""
     exponent = power_of_two(scale)
     multiplier, shift = (2.0**exponent if exponent in exact_exponents else scale) * _STEPS_PER_UNIT, 0
