@@ -4,6 +4,10 @@
 class ArmnnError(Exception):
     """The base of every expected failure."""
 
+    def within(self, place: str) -> "ArmnnError":
+        """The same failure, with the place where it happened put first."""
+        return type(self)(f"{place}: {self}")
+
 
 class ModelError(ArmnnError):
     """The file is not a valid model, or is past a stated limit."""

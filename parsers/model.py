@@ -4,6 +4,7 @@ import numpy as np
 
 from armnn_cli.errors import ArmnnError, ModelError
 from armnn_cli.network import ABSENT, Graph, Layer, Network, Signature, Tensor
+from armnn_cli.network.validation import validate
 from armnn_cli.parsers import schema
 from armnn_cli.parsers.options import builtin_options, custom_options
 from armnn_cli.parsers.source import Source, open_model
@@ -12,6 +13,7 @@ from armnn_cli.parsers.tensors import TensorReader, pick
 from armnn_cli.parsers.variables import spell_out_variables
 
 SCHEMA_VERSION = 3
+OperatorCodes = list[tuple[str, bool]]
 
 
 def parse(source: Source) -> Network:
@@ -27,19 +29,34 @@ def parse(source: Source) -> Network:
     network = Network([], description=model.string("description"))
     tensors = []
     for index, subgraph in enumerate(subgraphs):
-        tables = subgraph.tables("tensors", schema.layout("Tensor"))
-        tensors.append(reader.read(tables))
-        graph = _graph(subgraph, tensors[index], codes)
-        network.graphs.append(graph)
-        network.operator_names.append([layer.op for layer in graph.layers])
-        variables = {
-            tensors[index][i]: f"{index}:{i}" for i, table in enumerate(tables) if table.scalar("is_variable")
-        }
-        if variables:
-            spell_out_variables(graph, variables)
+        try:
+            tensors.append(_add_graph(network, subgraph, reader, codes))
+        except ArmnnError as error:
+            raise error.within(f"subgraph {index}") if index else error from None
     for table in model.tables("signature_defs", schema.layout("SignatureDef")):
-        network.signatures[table.string("signature_key")] = _signature(table, tensors)
+        key = table.string("signature_key")
+        try:
+            network.signatures[key] = _signature(table, tensors)
+        except ArmnnError as error:
+            raise error.within(f"signature {key!r}") from None
+    validate(network)
     return network
+
+
+def _add_graph(network: Network, subgraph: Table, reader: TensorReader, codes: OperatorCodes) -> list[Tensor]:
+    """Append a subgraph to the network, and return its tensors in the file's order."""
+    tables = subgraph.tables("tensors", schema.layout("Tensor"))
+    tensors = reader.read(tables)
+    graph = _graph(subgraph, tensors, codes)
+    network.operator_names.append([layer.op for layer in graph.layers])
+    variables = {
+        tensors[index]: f"{len(network.graphs)}:{index}"
+        for index, table in enumerate(tables)
+        if table.scalar("is_variable")
+    }
+    spell_out_variables(graph, variables)
+    network.graphs.append(graph)
+    return tensors
 
 
 def _operator_code(code: Table) -> tuple[str, bool]:
@@ -54,13 +71,13 @@ def _operator_code(code: Table) -> tuple[str, bool]:
     return (f"CUSTOM_{name}" if not name or name in builtins.values() else name), False
 
 
-def _graph(subgraph: Table, tensors: list[Tensor], codes: list[tuple[str, bool]]) -> Graph:
+def _graph(subgraph: Table, tensors: list[Tensor], codes: OperatorCodes) -> Graph:
     layers = [
         _layer(operator, index, tensors, codes)
         for index, operator in enumerate(subgraph.tables("operators", schema.layout("Operator")))
     ]
-    inputs = [pick(tensors, index, "tensor") for index in subgraph.numbers("inputs")]
-    outputs = [pick(tensors, index, "tensor") for index in subgraph.numbers("outputs")]
+    inputs = [pick(tensors, index, "input tensor") for index in subgraph.numbers("inputs")]
+    outputs = [pick(tensors, index, "output tensor") for index in subgraph.numbers("outputs")]
     written = {tensor for layer in layers for tensor in layer.outputs}
     for tensor in tensors:
         if tensor.size == 0 and tensor not in written:
@@ -70,19 +87,19 @@ def _graph(subgraph: Table, tensors: list[Tensor], codes: list[tuple[str, bool]]
     return Graph(inputs, outputs, layers, subgraph.string("name"))
 
 
-def _layer(operator: Table, index: int, tensors: list[Tensor], codes: list[tuple[str, bool]]) -> Layer:
+def _layer(operator: Table, index: int, tensors: list[Tensor], codes: OperatorCodes) -> Layer:
     layer = Layer("unknown", [], [], operators=(index,))
     try:
         layer.op, is_builtin = pick(codes, operator.scalar("opcode_index"), "operator code")
         layer.inputs = [ABSENT if i == -1 else pick(tensors, i, "tensor") for i in operator.numbers("inputs")]
         layer.outputs = [pick(tensors, i, "tensor") for i in operator.numbers("outputs")]
         layer.options = (builtin_options if is_builtin else custom_options)(layer.op, operator)
-        if "LSTM" in layer.op:
+        if layer.op.endswith("LSTM"):
             layer.options["intermediates"] = [
                 pick(tensors, i, "tensor") for i in operator.numbers("intermediates")
             ]
     except ArmnnError as error:
-        raise type(error)(f"{layer.describe()}: {error}") from None
+        raise error.within(layer.describe()) from None
     layer.name = layer.output.name if layer.outputs else layer.op
     if layer.op == "RESHAPE":
         _give_shape_as_input(layer)

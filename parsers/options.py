@@ -4,8 +4,6 @@ import functools
 import struct
 from typing import Any
 
-from flatbuffers import flexbuffers
-
 from armnn_cli.errors import ModelError
 from armnn_cli.parsers import schema
 from armnn_cli.parsers.tables import Table
@@ -58,7 +56,12 @@ ENUMERATIONS = {
 """The enumeration behind each scalar option that has one."""
 
 _MAX_FLEXBUFFER_ITEMS = 256
-_TRANSPOSE_BIAS_OPTIONS = struct.Struct("<3i")
+_STRUCTURES = {
+    "Convolution2DTransposeBias": ("stride_w", "stride_h"),
+    "MaxPoolingWithArgmax2D": ("stride_w", "stride_h", "filter_width", "filter_height"),
+    "MaxUnpooling2D": ("stride_w", "stride_h", "filter_width", "filter_height"),
+}
+"""MediaPipe's operators store a C structure in place of a flexbuffer."""
 
 
 @functools.cache
@@ -87,7 +90,7 @@ def custom_options(op: str, operator: Table) -> Options:
     offset, size = (operator.scalar(f"large_custom_options_{part}") for part in ("offset", "size"))
     data = operator.file.span(offset, size) if offset > 1 else operator.blob("custom_options")
     operator.file.charge(len(data))
-    return _transpose_bias_options(data) if op == "Convolution2DTransposeBias" else _flexbuffer_map(data)
+    return _structure(data, _STRUCTURES[op]) if op in _STRUCTURES else _flexbuffer_map(data)
 
 
 def _stored_table(name: str, operator: Table) -> Table | None:
@@ -115,26 +118,39 @@ def _reference(table: Table, field: str, itemsize: int) -> Any:
     return table.numbers(field, {1: "B", 4: "i", 8: "q"}[itemsize]) if itemsize else table.string(field)
 
 
-def _transpose_bias_options(data: memoryview) -> Options:
-    """MediaPipe stores a C structure: the padding (1 or 2) and the strides."""
-    if len(data) < _TRANSPOSE_BIAS_OPTIONS.size:
+def _structure(data: memoryview, fields: tuple[str, ...]) -> Options:
+    """A C structure of ints that starts with the padding, where 1 is SAME."""
+    packer = struct.Struct(f"<{1 + len(fields)}i")
+    if len(data) < packer.size:
         raise ModelError("its options are cut short")
-    padding, stride_w, stride_h = _TRANSPOSE_BIAS_OPTIONS.unpack_from(data)
-    return {"padding": "SAME" if padding == 1 else "VALID", "stride_w": stride_w, "stride_h": stride_h}
+    padding, *values = packer.unpack_from(data)
+    return {"padding": "SAME" if padding == 1 else "VALID", **dict(zip(fields, values, strict=True))}
 
 
 def _flexbuffer_map(data: memoryview) -> Options:
-    """A map's numbers, flags and strings. Nested values are left out: a file could make them endless."""
+    """A map's short, flat values. Others are left out: a file could make them endless."""
+    from flatbuffers import flexbuffers  # Few models need it.
+
     try:
         entries = flexbuffers.GetRoot(bytes(data)).AsMap
         keys = entries.Keys
-        count = min(len(entries), _MAX_FLEXBUFFER_ITEMS)
-        values = {keys[i].AsKey: entries[i] for i in range(count)}
-        return {key: value.Value for key, value in values.items() if _is_plain(value)}
+        values = {keys[i].AsKey: _flat(entries[i]) for i in range(min(len(entries), _MAX_FLEXBUFFER_ITEMS))}
     except Exception:  # The bytes are the operator's own affair, and the reader fails in many ways on others.
         return {}
+    return {key: value for key, value in values.items() if value is not None}
 
 
-def _is_plain(value: flexbuffers.Ref) -> bool:
-    is_short_string = value.IsString and len(value.AsStringBytes) <= _MAX_FLEXBUFFER_ITEMS
-    return bool(value.IsBool or value.IsNumeric or is_short_string)
+def _flat(value: Any) -> Any:
+    if value.IsBool or value.IsNumeric:
+        return value.Value
+    if value.IsString:
+        return value.AsString if len(value) <= _MAX_FLEXBUFFER_ITEMS else None
+    if value.IsTypedVector:
+        items = value.AsTypedVector
+    elif value.IsVector and not value.IsMap:
+        items = value.AsVector
+    else:
+        return None
+    if len(items) > _MAX_FLEXBUFFER_ITEMS or not all(item.IsNumeric for item in items):
+        return None
+    return tuple(item.Value for item in items)

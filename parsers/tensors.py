@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 def pick(items: Sequence[Item], index: int, kind: str) -> Item:
     """The item that an index in the file refers to."""
     if not 0 <= index < len(items):
-        raise ModelError(f"it refers to {kind} {index}, and there are {len(items)}")
+        raise ModelError(f"{kind} {index} does not exist; there are {len(items)}")
     return items[index]
 
 
@@ -38,7 +38,7 @@ class TensorReader:
                 tensor = self._tensor(table, name)
                 tensor.quantization = self._quantization(table, tensor, tables)
             except ArmnnError as error:
-                raise type(error)(f"tensor {index} ({name!r:.80}): {error}") from None
+                raise error.within(f"tensor {index} ({name!r})") from None
             tensors.append(tensor)
         return tensors
 
@@ -84,14 +84,13 @@ class TensorReader:
         parameters = table.table("quantization", schema.layout("QuantizationParameters"))
         if parameters is None:
             return None
-        if details := parameters.scalar("details_type"):
+        if (details := parameters.scalar("details_type")) and tensor.dtype.kind in "iu":
             kind = schema.enumeration("QuantizationDetails").get(details, f"quantization of kind {details}")
             if kind != "BlockwiseQuantization":
                 raise UnsupportedError(f"it uses {kind}, which is not supported")
             return self._blockwise(parameters, tensor, tables)
         scales = parameters.array("scale", "f")
-        # Converters leave ranges on float tensors, and a zero scale on integers that are plain numbers.
-        if tensor.dtype.kind not in "iu" or not scales.any():
+        if not _is_quantized(tensor, scales):
             return None
         zero_points = parameters.array("zero_point", "q")
         if zero_points.size <= 1 and zero_points.size != scales.size:
@@ -125,3 +124,10 @@ class TensorReader:
             per_block("zero_points").astype(np.int64) if has_zero_points else np.broadcast_to(0, scales.shape)
         )
         return Quantization(scales, zero_points, block_size=block_size)
+
+
+def _is_quantized(tensor: Tensor, scales: np.ndarray) -> bool:
+    """Converters leave scales on floats, and give the scale 0 to plain integers and to all-zero weights."""
+    if tensor.dtype.kind not in "iu" or not scales.size:
+        return False
+    return bool(scales[0] or scales.any()) or (tensor.data is not None and tensor.dtype.itemsize == 1)

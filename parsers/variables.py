@@ -1,20 +1,24 @@
 """Variable tensors, spelled out as resource variables so that no backend has to keep state."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
 
-from armnn_cli.network import Graph, Layer, Tensor
+from armnn_cli.errors import ModelError
+from armnn_cli.network import Graph, Layer, Tensor, limits
+from armnn_cli.network.operands import require
 
-_UPDATING_OPERATORS = {
-    "BIDIRECTIONAL_SEQUENCE_LSTM",
-    "BIDIRECTIONAL_SEQUENCE_RNN",
-    "LSTM",
-    "RNN",
-    "SVDF",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM",
-    "UNIDIRECTIONAL_SEQUENCE_RNN",
+_STATE_INPUTS = {
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (35, 36, 37, 38),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (4, 8),
+    "LSTM": (18, 19),
+    "RNN": (4,),
+    "SVDF": (4,),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
 }
+_BASIC_LSTM_STATE_INPUTS = (1, 4)
 
 
 def spell_out_variables(graph: Graph, variables: dict[Tensor, str]) -> None:
@@ -23,6 +27,7 @@ def spell_out_variables(graph: Graph, variables: dict[Tensor, str]) -> None:
     `variables` gives each a name that is unique in the model. A recurrent layer gets the new values of
     its variable inputs as extra outputs.
     """
+    limits.check_total_size("the variables", sum(variable.nbytes for variable in variables))
     layers = [_handle(variable, name) for variable, name in variables.items()]
     handles = {variable: layer.output for variable, layer in zip(variables, layers, strict=True)}
 
@@ -40,10 +45,7 @@ def spell_out_variables(graph: Graph, variables: dict[Tensor, str]) -> None:
         if tensor in variables:
             assign(tensor, tensor)
     for layer in graph.layers:
-        updated = [
-            tensor for tensor in layer.inputs if tensor in variables and layer.op in _UPDATING_OPERATORS
-        ]
-        written = layer.outputs + updated
+        written = layer.outputs + _updated(layer, variables)
         layer.inputs = [read(tensor) for tensor in layer.inputs]
         layer.outputs = [replace(tensor, data=None) if tensor in variables else tensor for tensor in written]
         layers.append(layer)
@@ -52,6 +54,23 @@ def spell_out_variables(graph: Graph, variables: dict[Tensor, str]) -> None:
                 assign(tensor, value)
     graph.outputs = [read(tensor) for tensor in graph.outputs]
     graph.layers = layers
+
+
+def _updated(layer: Layer, variables: Container[Tensor]) -> list[Tensor]:
+    """The inputs that a layer changes in place."""
+    if layer.op == "LSTM" and layer.options["kernel_type"] == "BASIC":
+        # This old form also returns its state, so the caller may be the one who carries it.
+        states = [layer.optional(position) for position in _BASIC_LSTM_STATE_INPUTS]
+        are_variables = all(state in variables for state in states)
+        return [state for state in states if state and are_variables]
+    updated = []
+    for position in _STATE_INPUTS.get(layer.op, ()):
+        state = layer.optional(position)
+        if state is None:
+            raise ModelError(f"{layer.describe()}: input {position}, which holds its state, is missing")
+        require(layer, state, state in variables, "holds the layer's state, and must be a variable")
+        updated.append(state)
+    return updated
 
 
 def _handle(variable: Tensor, name: str) -> Layer:

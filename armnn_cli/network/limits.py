@@ -16,8 +16,8 @@ MAX_TOTAL_BYTES = 16 * GIB
 """For the activations alive at one time, and again for the weights that have to be unpacked."""
 MAX_NESTING = 16
 """Subgraphs that call subgraphs."""
-MAX_SUBGRAPH_CALLS = 100_000
-"""Places where a subgraph is called, with every call written out."""
+MAX_LAYERS = 200_000
+"""With each call of a subgraph written out."""
 MAX_WHILE_ITERATIONS = 100_000
 MAX_ZIPPED_BYTES = 16 * MIB
 """For the label files of a model together, unpacked."""
@@ -42,3 +42,8 @@ def check_total_size(what: str, nbytes: int) -> None:
     """Refuse a set of tensors that must be in memory together. `what` names them, in the plural."""
     if nbytes > MAX_TOTAL_BYTES:
         raise ModelError(f"{what} need {nbytes / GIB:.1f} GiB; the limit is {MAX_TOTAL_BYTES // GIB} GiB")
+
+
+def check_layer_count(layers: int) -> None:
+    if layers > MAX_LAYERS:
+        raise ModelError(f"the model's subgraphs expand to more than the limit of {MAX_LAYERS:,} layers")

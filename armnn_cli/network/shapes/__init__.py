@@ -13,6 +13,6 @@ from armnn_cli.network.shapes import (  # noqa: F401
     recurrent,
     windows,
 )
-from armnn_cli.network.shapes.registry import has_rule, infer_shapes
+from armnn_cli.network.shapes.registry import check_operand_count, has_rule, infer_shapes
 
-__all__ = ["has_rule", "infer_shapes"]
+__all__ = ["check_operand_count", "has_rule", "infer_shapes"]

@@ -39,12 +39,11 @@ def has_rule(op: str) -> bool:
 
 def infer_shapes(layer: Layer) -> list[Shape] | None:
     """The outputs' shapes, or None if they depend on data. Raises `ModelError` if the operands do not fit."""
-    found = RULES[layer.op]
-    _check_operand_count(layer, found)
+    check_operand_count(layer)
     if any(tensor.dynamic for tensor in layer.inputs):
         return None
     try:
-        result = found.infer(layer)
+        result = RULES[layer.op].infer(layer)
     except NotConstant:
         return None
     shapes = result if isinstance(result, list) else [result]
@@ -53,8 +52,8 @@ def infer_shapes(layer: Layer) -> list[Shape] | None:
     return shapes
 
 
-def _check_operand_count(layer: Layer, found: Rule) -> None:
-    count = len(layer.inputs)
+def check_operand_count(layer: Layer) -> None:
+    found, count = RULES[layer.op], len(layer.inputs)
     if not found.required <= count <= found.most:
         bound = f"at least {found.required}" if count < found.required else f"at most {found.most}"
         raise ModelError(f"{layer.describe()}: has {count} inputs, but takes {bound}")
