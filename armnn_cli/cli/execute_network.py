@@ -32,7 +32,7 @@ _REFUSED = {
     "-u --counter-capture-period=": _STREAMLINE,
     "--MLGOTuningFilePath=": "there are no MLGO heuristics; --tuning-level searches for faster kernels",
     "--serialize-to-armnn": ".armnn files are neither read nor written; -v writes the optimized graph",
-    "-b --dynamic-backends-path=": "backends are Python packages, in the entry-point group armnn_cli.backends",
+    "-b --dynamic-backends-path=": "backends are Python packages with an armnn_cli.backends entry point",
 }
 
 

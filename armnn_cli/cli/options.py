@@ -15,7 +15,7 @@ from armnn_cli.cli.parameters import (
     repeatable,
 )
 
-INPUT_FORMATS = ("text", "csv", "json", "jsonl", "npy", "npz", "raw", "wav", "image")
+INPUT_FORMATS = ("text", "csv", "json", "jsonl", "npy", "npz", "raw", "pixels", "wav", "image")
 OUTPUT_FORMATS = ("text", "csv", "json", "jsonl", "npy", "npz", "raw", "png")
 SORT_KEYS = ("order", "time", "macs", "bytes", "name")
 

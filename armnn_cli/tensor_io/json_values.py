@@ -1,0 +1,114 @@
+"""JSON: one document, or a sample on each line."""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from armnn_cli.errors import InputError
+from armnn_cli.network import Tensor
+from armnn_cli.tensor_io.arrays import by_name, samples_of
+from armnn_cli.tensor_io.spec import Arrays, SampleSpec, describe
+from armnn_cli.tensor_io.values import is_quantized, is_text
+
+# What the samples of TensorFlow Serving, and our own results, are wrapped in.
+_WRAPPERS = ("inputs", "outputs")
+
+
+def read_json(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
+    first_kinds: dict[Tensor, str] = {}
+    for line, document in documents(stream):
+        try:
+            pairs = zip(_values(document, spec), spec.tensors, strict=True)
+            arrays = [
+                _of_one_kind(_array(value, tensor), tensor, spec, first_kinds) for value, tensor in pairs
+            ]
+            yield from samples_of(arrays, spec)
+        except InputError as error:
+            raise InputError(f"line {line}: {error}") from error
+
+
+def documents(stream: io.BufferedIOBase) -> Iterator[tuple[int, Any]]:
+    """Each JSON document, with the number of its first line."""
+    lines = io.TextIOWrapper(stream, "utf-8-sig", "replace")  # type: ignore[type-var]
+    is_first = True
+    try:
+        for number, line in enumerate(lines, 1):
+            if line.isspace():
+                continue
+            try:
+                document = _parse(line, number)
+            except InputError:
+                if not is_first:
+                    raise
+                document = _parse(line + lines.read(), number)
+            is_first = False
+            yield number, document
+    finally:
+        if not stream.closed:
+            lines.detach()
+
+
+def _parse(text: str, first_line: int) -> Any:
+    try:
+        return json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        problem = "this is binary data or UTF-16, not UTF-8" if "\0" in text else error.msg
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise InputError(f"{place}: invalid JSON: {problem}") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(
+            f"line {first_line}: the JSON is nested too deeply, or a number is too long"
+        ) from error
+
+
+def _values(document: Any, spec: SampleSpec) -> list[Any]:
+    if isinstance(document, dict):
+        names = {*spec.aliases, *(tensor.name for tensor in spec.tensors)}
+        wrapper = next((key for key in _WRAPPERS if key in document and key not in names), None)
+        return _values(document[wrapper], spec) if wrapper else by_name(document, spec)
+    if len(spec.tensors) == 1:
+        return [document]
+    if not isinstance(document, list) or len(document) != len(spec.tensors):
+        raise InputError(f"expected an object or a list with one entry for each of {spec.describe()}")
+    return document
+
+
+def _array(value: Any, tensor: Tensor) -> np.ndarray:
+    try:
+        array = np.array(value)
+        if array.dtype.kind == "U" and not is_text(tensor.dtype):
+            array = _from_strings(array)
+    except ValueError as error:
+        raise InputError(
+            f"expected numbers in lists of equal length for {describe(tensor)}: {error}"
+        ) from error
+    if array.dtype.kind == "O":
+        stray = next((item for item in array.flat if not isinstance(item, int | float)), "a huge number")
+        raise InputError(f"expected numbers for {describe(tensor)}, got {json.dumps(stray)[:40]}")
+    if tensor.dtype.kind == "c" and array.shape[-1:] == (2,) and array.size == 2 * tensor.size:
+        return array[..., 0] + 1j * array[..., 1]
+    return array
+
+
+def _from_strings(array: np.ndarray) -> np.ndarray:
+    """Numbers in quotes, as NaN and infinity have to be."""
+    try:
+        return array.astype(np.int64)
+    except (ValueError, OverflowError):
+        return array.astype(np.float64)
+
+
+def _of_one_kind(array: np.ndarray, tensor: Tensor, spec: SampleSpec, first: dict[Tensor, str]) -> np.ndarray:
+    """JavaScript and jq write 1.0 as 1, which must not turn into a quantized input's raw value."""
+    if not is_quantized(tensor) or spec.quantize:
+        return array
+    if first.setdefault(tensor, array.dtype.kind) == "f":
+        return array.astype(np.float64)
+    if array.dtype.kind == "f":
+        raise InputError(
+            "floats follow integers that were taken as raw values; pass -q if all are real values"
+        )
+    return array
