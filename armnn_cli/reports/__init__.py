@@ -1,0 +1,1 @@
+"""Writes what was measured or found, for a terminal, a browser or another program."""

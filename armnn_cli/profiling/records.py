@@ -1,0 +1,171 @@
+"""What a benchmark and a profile hold. Times are in milliseconds."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from armnn_cli.backends.protocol import Ceilings
+from armnn_cli.network import Layer
+
+Bound = Literal["compute", "memory", "launch"]
+
+
+def spread(samples: np.ndarray) -> float:
+    """Half the range of the middle half of the samples: a few interrupted runs do not move it."""
+    low, high = np.percentile(samples, [25, 75])
+    return float(high - low) / 2
+
+
+@dataclass(frozen=True)
+class Latency:
+    min: float
+    median: float
+    p90: float
+    p99: float
+    spread: float
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> "Latency":
+        least, median, p90, p99 = np.percentile(samples, [0, 50, 90, 99]).tolist()
+        return cls(least, median, p90, p99, spread(samples))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark:
+    """How long a model takes to load, to run for the first time, and to run once warm, with no clocks in it."""
+
+    model: str
+    devices: dict[str, str]
+    """The device of each backend that runs a layer, best first."""
+    runs: int
+    latency_ms: Latency
+    load_ms: float
+    parse_ms: float
+    optimize_ms: float
+    compile_ms: float
+    first_ms: float
+
+    @property
+    def device(self) -> str:
+        return next(iter(self.devices.values()))
+
+
+class Operator(NamedTuple):
+    """One of the file's operators, or with no number a layer that stands for none."""
+
+    graph: int
+    number: int | None
+    type: str
+
+    @property
+    def place(self) -> str:
+        """Its index, after that of its subgraph unless this is the first: `7` or `2:7`."""
+        if self.number is None:
+            return "-"
+        return f"{self.graph}:{self.number}" if self.graph else str(self.number)
+
+    def __str__(self) -> str:
+        return self.type if self.number is None else f"{self.type} {self.place}"
+
+
+class Fallback(NamedTuple):
+    """A layer that better backends refused. `backend` is None if they all did."""
+
+    operator: Operator
+    backend: str | None
+    refusals: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Part:
+    """Something that takes time in a run. All but a `Row` are transfers and launches."""
+
+    kind: str
+    name: str
+    backend: str
+    bytes: int
+    time_ms: float
+    spread_ms: float
+    samples_ms: np.ndarray = field(repr=False)
+    """Its time in each profiled run."""
+    starts_ms: np.ndarray = field(repr=False)
+    """When it first began in each profiled run."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Row(Part):
+    """Layers that run as one."""
+
+    operators: tuple[Operator, ...]
+    main: Operator
+    """The operator that the row is known by: the one with most to do."""
+    method: str
+    dtype: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    calls: int
+    """How often it runs in one inference. `macs`, `bytes` and the times cover all the calls."""
+    macs: int
+    bound: Bound | None
+    ceiling_ms: float | None
+    """The least time that the ceiling named by `bound` allows."""
+    layers: tuple[Layer, ...] = field(repr=False)
+
+    @property
+    def gflops(self) -> float:
+        return 2 * self.macs / self.time_ms / 1e6 if self.time_ms else 0.0
+
+    @property
+    def gbytes_per_s(self) -> float:
+        return self.bytes / self.time_ms / 1e6 if self.time_ms else 0.0
+
+    @property
+    def efficiency(self) -> float | None:
+        """How much of its ceiling it reaches, where 1 is all."""
+        return self.ceiling_ms / self.time_ms if self.ceiling_ms is not None and self.time_ms else None
+
+
+class Span(NamedTuple):
+    part: Part
+    start_ms: float
+    end_ms: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile(Benchmark):
+    """A benchmark, and where the time of a run goes."""
+
+    layers: list[Row]
+    """In the order in which they first run."""
+    overheads: list[Part]
+    timeline: list[Span] = field(repr=False)
+    """One real run of typical length."""
+    profiled_ms: np.ndarray = field(repr=False)
+    """The whole time of each profiled run, the reading of its clocks included."""
+    folded: list[Operator]
+    """Worked out or removed when the model was loaded."""
+    not_run: list[Operator]
+    """In a branch or a loop that this input does not enter, or run only once."""
+    fallbacks: list[Fallback]
+    ceilings: dict[str, Ceilings]
+    arena_bytes: int
+    weight_bytes: int
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.layers, *self.overheads]
+
+    @cached_property
+    def sum_ms(self) -> float:
+        return sum(part.time_ms for part in self.parts)
+
+    def share(self, time_ms: float) -> float:
+        """That time as a fraction of `sum_ms`."""
+        return time_ms / self.sum_ms if self.sum_ms else 0.0
+
+    def __str__(self) -> str:
+        from armnn_cli.reports.table import profile_table  # Reports are built on this module.
+
+        return profile_table(self)

@@ -1,0 +1,68 @@
+"""Text laid out for a terminal. Whatever passes through here is made printable."""
+
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+from armnn_cli.text import printable
+
+DEFAULT_WIDTH = 80
+INDENT = "  "
+ELLIPSIS = "..."
+MIN_ELASTIC_WIDTH = 12
+
+
+def columns_of(text: str) -> int:
+    """How many columns printable text takes: two for each wide character."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def shortened(text: str, width: int) -> str:
+    """Cut in the middle, since the ends of a layer's name tell most."""
+    text = printable(text)
+    if columns_of(text) <= width:
+        return text
+    for kept in range(width - len(ELLIPSIS), 1, -1):
+        short = text[: kept // 3] + ELLIPSIS + text[kept // 3 - kept :]
+        if columns_of(short) <= width:
+            return short
+    return ELLIPSIS
+
+
+def wrapped(text: str, width: int, indent: str = INDENT, hanging: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent + hanging,
+        break_on_hyphens=False,
+    )
+
+
+def tabulated(rows: Sequence[Sequence[str]], alignment: str, width: int, indent: str = INDENT) -> list[str]:
+    """One line for each row. `alignment` has `<` or `>` for each column, and `*` for those that give way."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(columns_of, column)) for column in zip(*cells, strict=True)]
+    elastic = [index for index, kind in enumerate(alignment) if kind == "*"]
+
+    def excess(gap: int) -> int:
+        return len(indent) + sum(widths) + gap * (len(widths) - 1) - width
+
+    # Narrow gaps are a last resort in a table that ends with free text, and a first one elsewhere.
+    gap = 1 if excess(2) > 0 and not alignment.endswith("*") else 2
+    for index in sorted(elastic, key=widths.__getitem__, reverse=True):
+        widths[index] = min(widths[index], max(widths[index] - excess(gap), MIN_ELASTIC_WIDTH))
+    return [(indent + (" " * gap).join(map(_cell, row, alignment, widths))).rstrip() for row in cells]
+
+
+def sections(*parts: Sequence[str]) -> str:
+    """The parts that have any lines, with a blank line between them."""
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _cell(text: str, alignment: str, width: int) -> str:
+    text = shortened(text, width)
+    padding = " " * (width - columns_of(text))
+    return padding + text if alignment == ">" else text + padding

@@ -1,0 +1,171 @@
+"""The totals and sentences that the table and the page both show."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from armnn_cli.profiling.baseline import Change, Changes
+from armnn_cli.profiling.grouping import grouped
+from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row
+from armnn_cli.reports.units import amount, duration, percent, significant, size
+from armnn_cli.text import counted
+
+NUMBERS_NAMED = 8
+SORT_KEYS: dict[str, Callable[[Row], Any]] = {
+    "order": lambda row: 0,
+    "time": lambda row: -row.time_ms,
+    "macs": lambda row: -row.macs,
+    "bytes": lambda row: -row.bytes,
+    "name": lambda row: row.name,
+}
+
+
+@dataclass(frozen=True)
+class Total:
+    name: str
+    rows: int
+    time_ms: float
+    macs: int
+    bytes: int
+
+
+def totals_by_operator(profile: Profile) -> list[Total]:
+    """A fused row counts under its main operator."""
+    return _totals(grouped(profile.layers, lambda row: row.main.type))
+
+
+def totals_by_backend(profile: Profile) -> list[Total]:
+    """With their transfers and launches."""
+    return _totals(grouped(profile.parts, lambda part: part.backend))
+
+
+def _totals(groups: dict[str, list[Any]]) -> list[Total]:
+    totals = [_total(name, parts) for name, parts in groups.items()]
+    return sorted(totals, key=lambda total: -total.time_ms)
+
+
+def _total(name: str, parts: Sequence[Part]) -> Total:
+    rows = [part for part in parts if isinstance(part, Row)]
+    time_ms = sum(part.time_ms for part in parts)
+    return Total(name, len(rows), time_ms, sum(row.macs for row in rows), sum(part.bytes for part in parts))
+
+
+def time_budget(profile: Profile) -> list[tuple[str, float, str]]:
+    """From the rows to the unprofiled latency: a label, a time and a remark for each line."""
+    kinds = grouped(profile.parts, lambda part: part.kind)
+    labels = {"layer": "Layers", "transfer": "Transfers", "launch": "Launches"}
+    lines = [
+        (label, _total(kind, kinds[kind]).time_ms, "") for kind, label in labels.items() if kind in kinds
+    ]
+    latency = profile.latency_ms.median
+    difference = latency - profile.sum_ms
+    cause = "in no row: Python, calls and waits" if difference >= 0 else "the cost of the clocks, and noise"
+    return [
+        *lines,
+        ("Sum", profile.sum_ms, ""),
+        ("Difference", difference, f"{percent(abs(difference) / latency)} of the latency; {cause}"),
+        ("Unprofiled latency", latency, _distribution(profile)),
+    ]
+
+
+def benchmark_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
+    latency = benchmark.latency_ms.median
+    rate = f"{significant(1e3 / latency)} runs/s"
+    return [
+        *start_facts(benchmark),
+        ("Latency", f"{duration(latency)} (median of {counted(benchmark.runs, 'run')}), {rate}"),
+        ("", _distribution(benchmark)),
+    ]
+
+
+def start_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
+    phases = {"parse": benchmark.parse_ms, "optimize": benchmark.optimize_ms, "compile": benchmark.compile_ms}
+    listed = ", ".join(f"{phase} {duration(time_ms)}" for phase, time_ms in phases.items())
+    return [
+        ("Load", f"{duration(benchmark.load_ms)} ({listed})"),
+        ("First run", duration(benchmark.first_ms)),
+    ]
+
+
+def profile_facts(profile: Profile) -> list[tuple[str, str]]:
+    macs, moved = sum(row.macs for row in profile.layers), sum(row.bytes for row in profile.layers)
+    facts = [
+        *start_facts(profile),
+        ("Work", f"{amount(macs)} MACs, {size(moved)} read and written"),
+        ("Memory", f"{size(profile.arena_bytes)} arena, {size(profile.weight_bytes)} weights"),
+    ]
+    for backend, ceilings in profile.ceilings.items():
+        types = grouped(ceilings.gflops, lambda dtype: significant(ceilings.gflops[dtype]))  # noqa: B023
+        rates = ", ".join(
+            rate if len(types) == 1 else f"{rate} {'/'.join(names)}" for rate, names in types.items()
+        )
+        limits = f"{significant(ceilings.gbytes_per_s)} GB/s; {duration(ceilings.step_us / 1e3)} a step"
+        facts.append((f"{backend} roof", f"GFLOP/s: {rates}; {limits}"))
+    return facts
+
+
+def _distribution(benchmark: Benchmark) -> str:
+    latency = benchmark.latency_ms
+    return f"min {duration(latency.min)}, p90 {duration(latency.p90)}, p99 {duration(latency.p99)}"
+
+
+def operator_list(operators: Iterable[Operator], limit: int | None = None) -> str:
+    """As in `ADD 3, 7; RESHAPE 9`. Past `limit` of one type, the rest are counted."""
+    listed = []
+    for name, same in grouped(operators, lambda operator: operator.type).items():
+        places = ", ".join(operator.place for operator in same[:limit])
+        more = f" and {len(same) - limit} more" if limit and len(same) > limit else ""
+        listed.append(f"{name} {places}{more}")
+    return "; ".join(listed)
+
+
+def fallback_notes(fallbacks: Iterable[Fallback]) -> list[str]:
+    """One for each type of operator and set of reasons."""
+    groups = grouped(fallbacks, lambda each: (each.operator.type, each.backend, tuple(each.refusals.items())))
+    notes = []
+    for (_, backend, refusals), same in groups.items():
+        operators = operator_list((each.operator for each in same), NUMBERS_NAMED)
+        reasons = "; ".join(f"{refuser}: {reason}" for refuser, reason in refusals)
+        notes.append(f"{operators} on {backend or 'no backend'}. {reasons}")
+    return notes
+
+
+def change_text(change: Change) -> str:
+    return "" if change.percent is None else f"{change.percent:+.1f}%"
+
+
+def noise_text(change: Change) -> str:
+    return "" if change.noise_percent is None else f"{change.noise_percent:.1f}%"
+
+
+def total_change(changes: Changes) -> str:
+    total = changes.total
+    times = (
+        f"{duration(changes.baseline.latency_ms)} -> {duration(changes.baseline.latency_ms + total.delta_ms)}"
+    )
+    verdict = "within the noise" if total.verdict == "same" else total.verdict
+    return f"Latency {times}: {change_text(total)} with {noise_text(total)} of noise, so {verdict}"
+
+
+def baseline_origin(changes: Changes, profile: Profile) -> str:
+    baseline = changes.baseline
+    device = "" if baseline.device == profile.device else f", measured on another device: {baseline.device}"
+    return f"The baseline is {baseline.source}{device}"
+
+
+def shapes(row: Row) -> str:
+    """As in `int8[1,8,8,3] -> [1,4,4,16]`: a type is given where it differs from the one before."""
+    previous, sides = "", []
+    for tensors in (row.inputs, row.outputs):
+        brief = []
+        for tensor in tensors:
+            dtype = tensor.partition("[")[0]
+            brief.append(tensor.removeprefix(previous) if dtype == previous else tensor)
+            previous = dtype
+        sides.append(" ".join(brief))
+    return " -> ".join(sides).strip()
+
+
+def verdict(row: Row) -> str:
+    """As in `compute, 78% of roof`."""
+    return f"{row.bound}, {percent(row.efficiency)} of roof" if row.efficiency is not None else ""

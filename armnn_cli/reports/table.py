@@ -1,0 +1,190 @@
+"""A benchmark or a profile as text."""
+
+from collections.abc import Callable, Sequence
+
+from armnn_cli.profiling.baseline import Changes
+from armnn_cli.profiling.records import Benchmark, Operator, Profile, Row
+from armnn_cli.reports import summary
+from armnn_cli.reports.layout import DEFAULT_WIDTH, columns_of, sections, shortened, tabulated, wrapped
+from armnn_cli.reports.units import TimeUnit, amount, percent
+from armnn_cli.text import counted
+
+SLOWEST_SHOWN = 5
+MIN_NAME_WIDTH = 20
+Style = Callable[[str], str]
+
+
+def benchmark_table(benchmark: Benchmark, width: int = DEFAULT_WIDTH) -> str:
+    return sections(_facts([*_subject(benchmark), *summary.benchmark_facts(benchmark)], width))
+
+
+def profile_table(
+    profile: Profile,
+    width: int = DEFAULT_WIDTH,
+    sort: str = "order",
+    changes: Changes | None = None,
+    subdued: Style = str,
+) -> str:
+    """The details come first and the answers last, where a terminal leaves them in view."""
+    table = _Table(profile, width, subdued)
+    return sections(
+        _facts([*_subject(profile), *summary.profile_facts(profile)], width),
+        table.layers(sorted(profile.layers, key=summary.SORT_KEYS[sort])),
+        operator_section("Folded away at load", profile.folded, width),
+        operator_section("Not run for this input, or run only once", profile.not_run, width),
+        note_section("Fallbacks", summary.fallback_notes(profile.fallbacks), width),
+        table.overheads(),
+        table.totals("By operator", summary.totals_by_operator(profile)),
+        table.totals("By backend", summary.totals_by_backend(profile)),
+        table.slowest(),
+        table.budget(),
+        table.changes(changes, sort) if changes else [],
+    )
+
+
+def operator_section(heading: str, operators: Sequence[Operator], width: int) -> list[str]:
+    return note_section(heading, [summary.operator_list(operators)] if operators else [], width)
+
+
+def note_section(heading: str, notes: Sequence[str], width: int) -> list[str]:
+    return (
+        [heading, *(line for note in notes for line in wrapped(note, width, hanging="  "))] if notes else []
+    )
+
+
+def _subject(benchmark: Benchmark) -> list[tuple[str, str]]:
+    return [("Model", benchmark.model), *benchmark.devices.items()]
+
+
+def _facts(facts: Sequence[tuple[str, str]], width: int) -> list[str]:
+    margin = max(len(label) for label, _ in facts) + 2
+    lines = []
+    for label, text in facts:
+        first, *rest = wrapped(text, width, " " * margin) or [""]
+        lines += [label + first[len(label) :], *rest]
+    return lines
+
+
+class _Table:
+    def __init__(self, profile: Profile, width: int, subdued: Style) -> None:
+        self._profile, self._width, self._subdued = profile, width, subdued
+        self._unit = TimeUnit.fitting(profile.latency_ms.median)
+
+    def layers(self, rows: Sequence[Row]) -> list[str]:
+        heading = [
+            "#",
+            "operator",
+            "backend",
+            self._unit.name,
+            "+-",
+            "share",
+            "MACs",
+            "bytes",
+            "rate",
+            "bound",
+        ]
+        cells = [[*heading, "roof"], *map(self._layer_cells, rows)]
+        top, *lines = tabulated(cells, ">*<>>>>>><>", self._width, indent="")
+        margin = " " * (top.index("#") + 2)
+        body = []
+        for row, line in zip(rows, lines, strict=True):
+            body += [line, *map(self._subdued, self._details(row, margin))]
+        legend = (
+            "+- is half the interquartile range; GF/s is GFLOP/s, at two to a MAC; bound is the device's "
+            "ceiling that limits the row, and roof is how much of it the row reaches."
+        )
+        return [top, *body, "", *map(self._subdued, wrapped(legend, self._width, ""))]
+
+    def _layer_cells(self, row: Row) -> list[str]:
+        return [
+            row.main.place,
+            row.main.type,
+            row.backend,
+            self._unit.number(row.time_ms),
+            percent(row.spread_ms / row.time_ms if row.time_ms else None),
+            self._share(row.time_ms),
+            amount(row.macs) if row.macs else "-",
+            amount(row.bytes) if row.bytes else "-",
+            _rate(row),
+            row.bound or "",
+            percent(row.efficiency),
+        ]
+
+    def _details(self, row: Row, margin: str) -> list[str]:
+        """The other operators, the shapes, and in what room is left the name."""
+        others = [operator for operator in row.operators if operator != row.main]
+        fused = wrapped(f"+ {summary.operator_list(others)}", self._width, margin, "  ") if others else []
+        calls = f", {counted(row.calls, 'call')}" if row.calls > 1 else ""
+        *lines, last = wrapped(summary.shapes(row) + calls, self._width, margin) or [margin]
+        room = self._width - columns_of(last) - 2
+        if room >= min(MIN_NAME_WIDTH, len(row.name)):
+            return [*fused, *lines, f"{last}  {shortened(row.name, room)}"]
+        return [*fused, *lines, last, margin + shortened(row.name, self._width - len(margin))]
+
+    def overheads(self) -> list[str]:
+        rows = [
+            [part.name, part.backend, *self._time(part.time_ms), amount(part.bytes) if part.bytes else "-"]
+            for part in self._profile.overheads
+        ]
+        return self._section(
+            ["Transfers and launches", "backend", self._unit.name, "share", "bytes"], rows, "*<>>>"
+        )
+
+    def totals(self, heading: str, totals: Sequence[summary.Total]) -> list[str]:
+        rows = [
+            [total.name, str(total.rows), *self._time(total.time_ms), amount(total.macs), amount(total.bytes)]
+            for total in totals
+        ]
+        return self._section([heading, "rows", self._unit.name, "share", "MACs", "bytes"], rows, "*>>>>>")
+
+    def slowest(self) -> list[str]:
+        if len(self._profile.layers) <= SLOWEST_SHOWN:
+            return []
+        slowest = sorted(self._profile.layers, key=summary.SORT_KEYS["time"])[:SLOWEST_SHOWN]
+        rows = [[str(row.main), *self._time(row.time_ms), summary.verdict(row), row.name] for row in slowest]
+        return self._section(["Slowest", self._unit.name, "share", "bound", "name"], rows, "*>><*")
+
+    def budget(self) -> list[str]:
+        rows = [
+            [label, self._unit.number(ms), remark] for label, ms, remark in summary.time_budget(self._profile)
+        ]
+        return self._section(
+            [f"Medians of {counted(self._profile.runs, 'run')}", self._unit.name, ""], rows, "<>*"
+        )
+
+    def changes(self, changes: Changes, sort: str) -> list[str]:
+        layers = changes.layers if sort == "order" else sorted(changes.layers, key=lambda c: -abs(c.delta_ms))
+        rows = [
+            [
+                str(change.main),
+                *("-" if ms is None else self._unit.number(ms) for ms in (change.before_ms, change.after_ms)),
+                summary.change_text(change),
+                summary.noise_text(change),
+                change.verdict,
+                change.name,
+            ]
+            for change in layers
+        ]
+        heading = ["Against the baseline", "before", self._unit.name, "change", "noise", "", "name"]
+        notes = [summary.baseline_origin(changes, self._profile), summary.total_change(changes)]
+        ending = [line for note in notes for line in wrapped(note, self._width, "")]
+        return [*self._section(heading, rows, "*>>>><*"), "", *ending]
+
+    def _section(self, heading: list[str], rows: list[list[str]], alignment: str) -> list[str]:
+        """A table whose first column is indented under its heading."""
+        indented = [["  " + first, *rest] for first, *rest in rows]
+        return tabulated([heading, *indented], alignment, self._width, indent="") if rows else []
+
+    def _time(self, time_ms: float) -> tuple[str, str]:
+        return self._unit.number(time_ms), self._share(time_ms)
+
+    def _share(self, time_ms: float) -> str:
+        return percent(self._profile.share(time_ms), 1)
+
+
+def _rate(row: Row) -> str:
+    """Of what limits the row."""
+    rate, unit = (row.gflops, "GF/s") if row.macs and row.bound != "memory" else (row.gbytes_per_s, "GB/s")
+    if not rate:
+        return ""
+    return f"{rate:.1f}{unit}" if rate < 10 else f"{rate:.0f}{unit}"
