@@ -10,8 +10,9 @@ import numpy as np
 
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import ModelError
-from armnn_cli.network import Graph, Layer, Network, Shape, Tensor
+from armnn_cli.network import Graph, Layer, Network, Shape, Tensor, limits
 from armnn_cli.network.shapes import has_rule, infer_shapes
+from armnn_cli.network.validation import check_memory, check_shaped
 from armnn_cli.optimizer.control import (
     CHILD_OPTIONS,
     HANDLE_OPS,
@@ -23,8 +24,6 @@ from armnn_cli.optimizer.control import (
 from armnn_cli.optimizer.folding import ConstantFolder
 from armnn_cli.optimizer.resources import Resources
 
-MAX_LAYERS = 200_000
-
 
 def specialise(network: Network, index: int, shapes: Sequence[Shape], options: BackendOptions) -> Graph:
     """The network itself is left as it is, and shares its constants with the copy."""
@@ -32,7 +31,9 @@ def specialise(network: Network, index: int, shapes: Sequence[Shape], options: B
     inputs = [replace(tensor, shape=shape, data=None) for tensor, shape in zip(declared, shapes, strict=True)]
     layers: list[Layer] = []
     outputs = _Specialiser(network, options).expand(index, inputs, layers)
-    return Graph(inputs, outputs, layers, network.graphs[index].name)
+    graph = Graph(inputs, outputs, layers, network.graphs[index].name)
+    check_memory(graph)
+    return graph
 
 
 class _Specialiser:
@@ -64,8 +65,7 @@ class _Specialiser:
     def _add(self, layer: Layer, layers: list[Layer]) -> list[Tensor]:
         """Append what the layer comes to, and return the tensors that hold its results."""
         self._layers_seen += 1
-        if self._layers_seen > MAX_LAYERS:
-            raise ModelError(f"the model's subgraphs expand to more than {MAX_LAYERS:,} layers")
+        limits.check_layer_count(self._layers_seen)
         for tensor in layer.inputs:
             layer.operators += self._folded_operators.pop(tensor, ())
         if (inlined := _graph_to_inline(layer)) is not None:
@@ -155,7 +155,9 @@ class _Specialiser:
         inputs = [replace(tensor, data=None) for tensor in arguments]
         bound = [a if known else i for a, i, known in zip(arguments, inputs, constant, strict=True)]
         layers: list[Layer] = []
-        return Graph(inputs, self.expand(index, bound, layers), layers, self._graphs[index].name)
+        child = Graph(inputs, self.expand(index, bound, layers), layers, self._graphs[index].name)
+        check_memory(child)
+        return child
 
 
 def _graph_to_inline(layer: Layer) -> int | None:
@@ -180,6 +182,7 @@ def _set_shapes(layer: Layer, shapes: Sequence[Shape | None] | None) -> None:
         tensor.dynamic = shape is None
         if shape is not None:
             tensor.shape = shape
+    check_shaped(layer)
 
 
 def _shape(tensor: Tensor) -> Shape | None:

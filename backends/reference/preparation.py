@@ -10,6 +10,7 @@ from armnn_cli.backends.reference.registry import FACTORIES, Result
 from armnn_cli.errors import InputError, ModelError, UnsupportedError
 from armnn_cli.network import ABSENT, Layer
 from armnn_cli.network.shapes import infer_shapes
+from armnn_cli.network.validation import check_shaped
 
 Prepared = Callable[..., list[np.ndarray]]
 
@@ -39,12 +40,12 @@ def _bound(layer: Layer, arrays: Sequence[np.ndarray]) -> Layer:
     ]
     bound = replace(layer, inputs=inputs)
     try:
-        shapes = infer_shapes(bound)
+        if (shapes := infer_shapes(bound)) is not None:
+            pairs = zip(layer.outputs, shapes, strict=True)
+            bound.outputs = [replace(tensor, shape=shape, dynamic=False) for tensor, shape in pairs]
+        check_shaped(bound)
     except ModelError as error:
         raise InputError(str(error)) from error
-    if shapes is not None:
-        pairs = zip(layer.outputs, shapes, strict=True)
-        bound.outputs = [replace(tensor, shape=shape, dynamic=False) for tensor, shape in pairs]
     return bound
 
 

@@ -8,9 +8,10 @@ from armnn_cli.network.graph import Graph, Network
 from armnn_cli.network.validation.calls import check_calls
 from armnn_cli.network.validation.dataflow import check_dataflow
 from armnn_cli.network.validation.operand_types import check_operands
-from armnn_cli.network.validation.scales import check_scale_count, check_scales
+from armnn_cli.network.validation.scales import check_scales
+from armnn_cli.network.validation.sizes import check_memory, check_shaped
 
-__all__ = ["check_scale_count", "validate"]
+__all__ = ["check_memory", "check_shaped", "validate"]
 
 
 def validate(network: Network) -> None:

@@ -21,7 +21,7 @@ def check_scales(graph: Graph) -> None:
 
 
 def check_scale_count(layer: Layer, tensor: Tensor) -> None:
-    """For a tensor that is not a constant, once its shape is known."""
+    """Only a constant's shape is known before inference, so other tensors are checked after it."""
     if tensor.quantization and (problem := _count_problem(tensor, tensor.quantization)):
         raise misfit(layer, tensor, problem)
 
@@ -45,7 +45,8 @@ def _problem(tensor: Tensor, quantization: Quantization) -> str | None:
 def _count_problem(tensor: Tensor, quantization: Quantization) -> str | None:
     count, axis = quantization.scales.size, quantization.axis
     if quantization.block_size:
-        return "is quantized by blocks, and is not a constant" if tensor.data is None else None
+        fits = tensor.data is not None and count * quantization.block_size == tensor.size
+        return None if fits else "is quantized by blocks, and is not a constant with a scale for each"
     if count == 1 or (0 <= axis < len(tensor.shape) and tensor.shape[axis] == count):
         return None
     return f"has {count} scales along axis {axis}"
