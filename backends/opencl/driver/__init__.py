@@ -1,0 +1,17 @@
+"""The thin layer over OpenCL: finding devices, building programs, and surviving the drivers' faults."""
+
+from armnn_cli.backends.opencl.driver import cache
+from armnn_cli.backends.opencl.driver.device import Device, open_device
+from armnn_cli.backends.opencl.driver.discovery import DeviceInfo, find_device, list_devices
+from armnn_cli.backends.opencl.driver.faults import as_device_error, device_errors
+
+__all__ = [
+    "Device",
+    "DeviceInfo",
+    "as_device_error",
+    "cache",
+    "device_errors",
+    "find_device",
+    "list_devices",
+    "open_device",
+]

@@ -1,0 +1,70 @@
+"""How many processors this process may use, and which worker thread gets which."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def usable_cpus() -> int:
+    """The processors that `taskset` allows, or fewer under a cgroup's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min([allowed, *map(math.ceil, _cgroup_quotas())]))
+
+
+def features() -> str:
+    """The instruction sets. Virtual machines give one name to processors that cannot share code."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    return ""
+
+
+def thread_ids() -> set[int]:
+    try:
+        return set(map(int, os.listdir("/proc/self/task")))
+    except OSError:
+        return set()
+
+
+def spread(threads: Sequence[int]) -> None:
+    """Give each thread its own share of the allowed processors.
+
+    Left alone, workers that wake for a millisecond often queue on one core. With fewer threads than
+    processors a share has several, so that the scheduler can still keep processes apart.
+    """
+    if threads and hasattr(os, "sched_setaffinity"):
+        for thread, share in zip(threads, shares(os.sched_getaffinity(0), len(threads)), strict=True):
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(thread, share)
+
+
+def shares(cpus: set[int], count: int) -> list[list[int]]:
+    ordered = sorted(cpus)
+    bounds = [len(ordered) * index // count for index in range(count + 1)]
+    return [ordered[bounds[index] : max(bounds[index + 1], bounds[index] + 1)] for index in range(count)]
+
+
+def _cgroup_quotas() -> Iterator[float]:
+    """In processors, for this process's cgroup and each one above it."""
+    for entry in _read(OWN_CGROUPS).splitlines():
+        _, controllers, name = entry.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(name.lstrip("/"))
+        for group in (own, *own.parents):
+            folder = CGROUP_ROOT / controllers / group
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            match " ".join(_read(folder / file) for file in files).split():
+                case [quota, period] if quota.isdigit():
+                    yield int(quota) / int(period)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,40 @@
+"""Turns the failures of OpenCL into one line that says what to do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyopencl as cl
+
+from armnn_cli.errors import DeviceError
+
+INSTALL_POCL = "for the fast path, install PoCL (Debian and Ubuntu: apt install pocl-opencl-icd)"
+INSTALL_LINKER = "for the fast path, install the linker `ld` (Debian and Ubuntu: apt install binutils)"
+MAX_REASON_LENGTH = 200
+
+_OUT_OF_MEMORY = {
+    cl.status_code.INVALID_BUFFER_SIZE,
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+}
+
+
+@contextmanager
+def device_errors(doing: str = "running a kernel") -> Iterator[None]:
+    """Raise `DeviceError` for an error of pyopencl's. `doing` completes "OpenCL failed while ..."."""
+    try:
+        yield
+    except cl.Error as error:
+        raise as_device_error(error, doing) from error
+
+
+def as_device_error(error: Exception, doing: str = "running a kernel") -> DeviceError:
+    """For an `except pyopencl.Error` clause, where entering a context manager would cost too much."""
+    if getattr(error, "code", None) in _OUT_OF_MEMORY:
+        return DeviceError(f"the device ran out of memory while {doing}")
+    return DeviceError(f"OpenCL failed while {doing}: {telling_line(str(error))}")
+
+
+def telling_line(log: str) -> str:
+    """A compiler's first complaint, or else the last thing that was said."""
+    lines = [line.strip() for line in log.splitlines() if line.strip()] or ["no message"]
+    return next((line for line in lines if "error:" in line.lower()), lines[-1])[:MAX_REASON_LENGTH]
