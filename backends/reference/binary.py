@@ -106,7 +106,9 @@ def comparison(layer: Layer, options: BackendOptions) -> Kernel:
     compare = COMPARISONS[layer.op]
     if not is_quantized(layer.inputs[0]):
         return lambda a, b: compare(widened(a), widened(b))
-    first, second = (_on_common_scale(tensor, 8, Rescale.by(tensor.scale)) for tensor in layer.inputs)
+    left_shift, to_first, to_second = layers.comparison(layer)
+    first = _on_common_scale(layer.inputs[0], left_shift, to_first)
+    second = _on_common_scale(layer.inputs[1], left_shift, to_second)
     return lambda a, b: compare(first(a), second(b))
 
 

@@ -1,7 +1,6 @@
 """The multipliers, shifts and bounds of each kind of quantized layer.
 
-LiteRT derives some factors in float32 and others in float64, and the last bits of a multiplier decide
-ties. `single` marks each step that it takes in float32.
+Factors are derived from the float32 scales in float64, as in LiteRT 2.4: their last bits decide ties.
 """
 
 import math
@@ -24,12 +23,6 @@ CLAMPS = {
     "RELU_0_TO_1": (0.0, 1.0),
 }
 """The activations that only clamp, with their real bounds."""
-
-
-@np.errstate(over="ignore")
-def single(value: float) -> float:
-    """The nearest float32."""
-    return float(np.float32(value))
 
 
 def power_of_two(scale: float) -> int | None:
@@ -70,14 +63,9 @@ def contraction(layer: Layer, rounding: Rounding) -> Requantization:
     if layer.op == "BATCH_MATMUL" and layer.output.dtype == np.int32:
         return Requantization(Rescale.by(1.0, "real"), 0, *type_bounds(layer.output), layer.output.dtype)
     rule = _contraction_rule(layer, source, layer.optional(3 if transposed else 2), rounding)
-    product: np.ndarray | float
-    if weights.quantization is not None and not weights.quantization.per_tensor:
-        product = source.scale * weights.quantization.scales.astype(np.float64)
-    elif rule != "real" and (source.dtype == np.uint8 or layer.op in ("FULLY_CONNECTED", "BATCH_MATMUL")):
-        product = single(source.scale * weights.scale)
-    else:
-        product = source.scale * weights.scale
-    return requantization(layer, Rescale.by(product / layer.output.scale, rule))
+    weight_scales = weights.quantization.scales.squeeze() if weights.quantization else np.array(1.0)
+    factor = source.scale * weight_scales.astype(np.float64) / layer.output.scale
+    return requantization(layer, Rescale.by(factor, rule))
 
 
 def _contraction_rule(layer: Layer, source: Tensor, bias: Tensor | None, rounding: Rounding) -> Rule:
@@ -118,10 +106,7 @@ def addition(layer: Layer, rounding: Rounding) -> Addition:
     else:
         left_shift = 15 if is_short else 20
         factor = common / (2**left_shift * layer.output.scale)
-    factors = [first.scale / common, second.scale / common, factor]
-    if rounding == "micro" and layer.op == "SUB":
-        factors = [single(factor) for factor in factors]
-    to_first, to_second, to_output = map(Rescale.by, factors)
+    to_first, to_second, to_output = map(Rescale.by, (first.scale / common, second.scale / common, factor))
     return Addition(left_shift, to_first, to_second, requantization(layer, to_output))
 
 
@@ -142,28 +127,30 @@ def multiplication(layer: Layer, rounding: Rounding) -> Requantization:
     if first.dtype == np.int16 and layer.output.dtype.itemsize == 1:
         # LiteRT takes these for fractions of 16 and of 8 bits, whatever their scales say.
         return requantization(layer, Rescale.fixed(2**16, -8))
-    product = first.scale * second.scale
-    factor = (
-        product / layer.output.scale if rounding == "micro" else single(single(product) / layer.output.scale)
-    )
-    return requantization(layer, Rescale.by(factor))
+    return requantization(layer, Rescale.by(first.scale * second.scale / layer.output.scale))
+
+
+def comparison(layer: Layer) -> tuple[int, Rescale, Rescale]:
+    """The left shift and the rescales that bring both inputs, less their zero points, to one scale."""
+    first, second = (tensor.scale for tensor in layer.inputs)
+    if layer.inputs[0].dtype == np.int16 and layer.op not in ("EQUAL", "NOT_EQUAL"):
+        # LiteRT compares the stored values here, which is right only for inputs on one scale.
+        first, second = first / max(first, second), second / max(first, second)
+    return 8, Rescale.by(first), Rescale.by(second)
 
 
 def division(layer: Layer) -> Requantization:
     """For the quotient of DIV's inputs, each less its zero point."""
     dividend, divisor = layer.inputs
-    return requantization(
-        layer, Rescale.by(single(dividend.scale / single(divisor.scale * layer.output.scale)))
-    )
+    return requantization(layer, Rescale.by(dividend.scale / (divisor.scale * layer.output.scale)))
 
 
 def rectifier(layer: Layer, rounding: Rounding) -> tuple[Requantization, Requantization]:
     """PRELU's two sides: for an input of zero or more, and for a negative one times its slope."""
     source, slope = layer.inputs
-    narrow = single if rounding == "litert" else float
-    positive = narrow(source.scale / layer.output.scale)
-    negative = narrow(narrow(source.scale * slope.scale) / layer.output.scale)
-    return requantization(layer, Rescale.by(positive)), requantization(layer, Rescale.by(negative))
+    return conversion(layer), requantization(
+        layer, Rescale.by(source.scale * slope.scale / layer.output.scale)
+    )
 
 
 def conversion(layer: Layer) -> Requantization:
@@ -192,7 +179,5 @@ def running_product(layer: Layer, count: int) -> Requantization:
 def svdf_rescales(layer: Layer) -> tuple[Rescale, Rescale]:
     """From SVDF's feature sums to its state, and from its sums over time to its output."""
     source, feature_weights, time_weights, _, state = layer.inputs
-    to_state = single(single(source.scale * feature_weights.scale) / state.scale)
-    return Rescale.by(to_state), Rescale.by(
-        single(single(state.scale * time_weights.scale) / layer.output.scale)
-    )
+    to_state = source.scale * feature_weights.scale / state.scale
+    return Rescale.by(to_state), Rescale.by(state.scale * time_weights.scale / layer.output.scale)

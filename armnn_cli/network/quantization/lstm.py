@@ -8,7 +8,7 @@ import numpy as np
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.quantization import sigmoids, tables, transcendental
-from armnn_cli.network.quantization.layers import power_of_two, single
+from armnn_cli.network.quantization.layers import power_of_two
 from armnn_cli.network.quantization.rescale import Rescale, Rule
 from armnn_cli.network.recurrent import GATES, Cell
 from armnn_cli.network.tensor import Rounding, Tensor
@@ -45,25 +45,24 @@ def lstm_arithmetic(layer: Layer, cell: Cell[Tensor], rounding: Rounding) -> Lst
         raise UnsupportedError(f"no kernel for a cell state with the scale {memory.scale:g}")
     rounding = _whose_kernel(cell, rounding)
     scales, hidden = _intermediates(layer, cell, rounding)
-    to_hidden = 2.0**-30 / hidden.scale
     projection_scale = cell.projection.scale if cell.projection else 1.0
     return LstmArithmetic(
         rounding=rounding,
         from_input=_to_gates(cell.source, cell.weights, scales),
         from_output=_to_gates(output, cell.recurrent_weights, scales),
         from_cell={
-            gate: Rescale.by(single(2.0**exponent * weights.scale / scales[gate]))
+            gate: Rescale.by(2.0**exponent * weights.scale / scales[gate])
             for gate, weights in cell.peepholes.items()
         },
         norms={gate: Rescale.by(weights.scale * 2**12) for gate, weights in cell.norm_weights.items()},
         least_variances={
-            gate: max(int(single(10000 * weights.scale)), 1) for gate, weights in cell.norm_weights.items()
+            gate: max(int(10000 * weights.scale), 1) for gate, weights in cell.norm_weights.items()
         },
         cell_exponent=exponent,
         cell_limit=_limit(layer.options["cell_clip"], memory.scale, 32767),
-        to_hidden=Rescale.by(single(to_hidden) if rounding == "litert" else to_hidden),
+        to_hidden=Rescale.by(2.0**-30 / hidden.scale),
         hidden_zero_point=hidden.zero_point,
-        projection=Rescale.by(single(single(projection_scale * hidden.scale) / output.scale)),
+        projection=Rescale.by(projection_scale * hidden.scale / output.scale),
         projection_limit=_limit(layer.options["proj_clip"], layer.output.scale, 127),
     )
 
@@ -92,12 +91,12 @@ def _intermediates(layer: Layer, cell: Cell[Tensor], rounding: Rounding) -> tupl
 
 def _to_gates(source: Tensor, weights: dict[str, Tensor], scales: dict[str, float]) -> Rescale:
     rule: Rule = "wide" if source.dtype == np.int16 else "twice"
-    factors = [single(single(source.scale * matrix.scale) / scales[gate]) for gate, matrix in weights.items()]
+    factors = [source.scale * matrix.scale / scales[gate] for gate, matrix in weights.items()]
     return Rescale.by(np.repeat(factors, weights["forget"].shape[0]), rule)
 
 
 def _limit(clip: float, scale: float, greatest: int) -> int:
-    return int(min(single(clip / scale), greatest)) if clip > 0 else 0
+    return int(min(clip / scale, greatest)) if clip > 0 else 0
 
 
 @cache

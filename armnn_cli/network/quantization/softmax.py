@@ -7,7 +7,6 @@ import numpy as np
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.quantization import tables, transcendental
 from armnn_cli.network.quantization.fixed_point import INT32_MAX, bit_length, saturate, shift_right
-from armnn_cli.network.quantization.layers import single
 from armnn_cli.network.quantization.rescale import Rescale
 from armnn_cli.network.tensor import Rounding
 
@@ -44,8 +43,7 @@ def exponentials(layer: Layer) -> Exponentials:
 
 def exponentials_int16(layer: Layer, rounding: Rounding) -> np.ndarray:
     """For an int16 input: the exponential as a 16-bit fraction, for each distance from 0 to 65535."""
-    product = layer.inputs[0].scale * layer.options["beta"]
-    rescale = Rescale.by((single(product) if rounding == "litert" else product) / (10 / 65535))
+    rescale = Rescale.by(layer.inputs[0].scale * layer.options["beta"] / (10 / 65535))
     points = _sample(np.exp, 10, 32767, rounding)
     return tables.interpolate(points, saturate(rescale(-np.arange(65536)) + 32767, 16))
 

@@ -9,7 +9,7 @@ from armnn_cli.network.graph import Layer
 from armnn_cli.network.quantization import fixed_point, sigmoids, tables, transcendental
 from armnn_cli.network.quantization.affine import centered, dequantize, quantize, store, type_bounds
 from armnn_cli.network.quantization.fixed_point import high_multiply, shift_left, shift_right
-from armnn_cli.network.quantization.layers import CLAMPS, single, stored_bounds
+from armnn_cli.network.quantization.layers import CLAMPS, stored_bounds
 from armnn_cli.network.quantization.rescale import Rescale
 from armnn_cli.network.tensor import Rounding
 
@@ -21,7 +21,7 @@ def _stored(layer: Layer, steps: np.ndarray) -> np.ndarray:
 
 
 def _rescaled(layer: Layer, steps: np.ndarray, gain: float = 1.0) -> np.ndarray:
-    return Rescale.by(single(single(layer.inputs[0].scale * gain) / layer.output.scale))(steps)
+    return Rescale.by(layer.inputs[0].scale * gain / layer.output.scale)(steps)
 
 
 def _evaluated(layer: Layer, function: tables.Function, values: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ def _hard_swish(layer: Layer, rounding: Rounding, values: np.ndarray) -> np.ndar
 
 
 def _short_factor(factor: float) -> tuple[int, int]:
-    rescale = Rescale.by(single(factor), "wide")
+    rescale = Rescale.by(factor, "wide")
     return int(rescale.multiplier), int(rescale.shift)
 
 
@@ -131,7 +131,7 @@ def _inverse_square_root(layer: Layer, rounding: Rounding, values: np.ndarray) -
     steps = centered(values, source)
     multiplier, shift = transcendental.inverse_square_root(np.maximum(steps, 1))
     inverses = fixed_point.multiply(1, multiplier, shift + 20)
-    rescale = Rescale.by(1 / single(single(math.sqrt(source.scale)) * layer.output.scale))
+    rescale = Rescale.by(1 / (math.sqrt(source.scale) * layer.output.scale))
     scaled = fixed_point.multiply(inverses, rescale.multiplier, rescale.shift - 20)
     return np.where(steps > 0, _stored(layer, scaled), greatest)
 
