@@ -1,0 +1,1 @@
+"""The CPU target: stages as vector code, and a whole program in one launch."""

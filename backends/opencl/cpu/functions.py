@@ -1,0 +1,90 @@
+"""Float32 functions as a few vector operations each, accurate to about two units in the last place."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from armnn_cli.backends.opencl.ir.expr import INT_MIN, Expr, Operand, apply, bitcast, clamp, const
+
+# Adding this rounds a float to a whole number n, and leaves n + 127, the exponent of 2^n, in its low bits.
+_ROUNDER = 1.5 * 2**23 + 127
+_MANTISSA_BITS = 23
+_LN2_HIGH = 0.693359375
+# (e^r - 1) / r for |r| <= ln(2) / 2: a minimax fit, lowest power first.
+_EXPM1_OVER_R = (1.0, 0.49999232, 0.16667114, 0.041890114, 0.008312534)
+# Abramowitz and Stegun, formula 7.1.26.
+_ERF_SLOPE = 0.3275911
+_ERF_TERMS = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+
+
+def multiply_add(left: Operand, right: Operand, addend: Operand) -> Expr:
+    """Rounded once where the processor can do that, else twice."""
+    return apply("multiply_add", left, right, addend)
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    total = const(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+def _power_of_two(exponent: Expr) -> Expr:
+    return bitcast(exponent << _MANTISSA_BITS, "float")
+
+
+def _split(x: Expr) -> tuple[Expr, Expr]:
+    """With x = n ln(2) + r: 2^n, for n from -126 to 128 (which gives infinity), and r."""
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
+    return _power_of_two(bitcast(rounded, "int")), multiply_add(rounded - _ROUNDER, -math.log(2), x)
+
+
+def _small_exp(r: Expr) -> Expr:
+    return _polynomial(r, (1.0, *_EXPM1_OVER_R))
+
+
+def exp(x: Expr) -> Expr:
+    x = clamp(x, -104.0, 89.0)
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
+    n = rounded - _ROUNDER
+    r = multiply_add(n, _LN2_HIGH - math.log(2), multiply_add(n, -_LN2_HIGH, x))
+    # 2^n comes in two halves, so that results reach both infinity and zero.
+    both = bitcast(rounded, "int") + 127
+    half = both >> 1
+    return _small_exp(r) * _power_of_two(half) * _power_of_two(both - half)
+
+
+def logistic(x: Expr) -> Expr:
+    scale, r = _split(clamp(-x, -80.0, 89.0))
+    return 1.0 / multiply_add(scale, _small_exp(r), 1.0)
+
+
+def tanh(x: Expr) -> Expr:
+    scale, r = _split(clamp(x, -10.0, 10.0) * 2.0)
+    expm1 = multiply_add(scale * r, _polynomial(r, _EXPM1_OVER_R), scale - 1.0)
+    return expm1 / (expm1 + 2.0)
+
+
+def erf(x: Expr) -> Expr:
+    """Its error is absolute, not relative, which suits GELU."""
+    t = 1.0 / multiply_add(apply("fabs", x), _ERF_SLOPE, 1.0)
+    scale, r = _split(apply("max", -x * x, -40.0))
+    return _with_sign(multiply_add(-t * _polynomial(t, _ERF_TERMS), scale * _small_exp(r), 1.0), x)
+
+
+def round_half_away(x: Expr) -> Expr:
+    # With a whole half, the float just below 0.5 would round up in the sum.
+    return apply("trunc", x + _with_sign(const(0.5 - 2**-25), x))
+
+
+def _with_sign(magnitude: Expr, source: Expr) -> Expr:
+    return bitcast(bitcast(magnitude, "int") ^ (bitcast(source, "int") & INT_MIN), "float")
+
+
+FLOAT_FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
+    "exp": exp,
+    "logistic": logistic,
+    "tanh": tanh,
+    "erf": erf,
+    "round": round_half_away,
+    "rsqrt": lambda x: 1.0 / apply("sqrt", x),
+}

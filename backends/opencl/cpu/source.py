@@ -1,0 +1,101 @@
+"""A linked image as the source of one kernel, and the layout of the memory that the kernel works in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, Argument, Function, Image, Region
+
+COUNTER_BYTES = 128
+"""The size of scheduler.cl's `Counter`."""
+_COUNTERS_BEFORE_CLAIMS = 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where things are in one working memory, in bytes. It begins with scheduler.cl's `Board`."""
+
+    workers: int
+    clocks: int
+    clocks_per_worker: int
+    regions: dict[Region, int]
+    scratch: int
+    scratch_per_worker: int
+
+    @classmethod
+    def of(cls, image: Image, workers: int, scratch_per_worker: int) -> "Layout":
+        clocks = (_COUNTERS_BEFORE_CLAIMS + workers) * COUNTER_BYTES
+        clock_bytes = _aligned(8 * (len(image.calls) + 1))
+        names: tuple[Region, ...] = ("inputs", "outputs", "arena")
+        sizes = [_aligned(image.sizes[name]) for name in names]
+        *starts, scratch = accumulate(sizes, initial=clocks + workers * clock_bytes)
+        regions = dict(zip(names, starts, strict=True))
+        return cls(workers, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker)
+
+    @property
+    def size(self) -> int:
+        return self.scratch + self.workers * self.scratch_per_worker
+
+
+def _aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+def library(name: str) -> str:
+    return (Path(__file__).parent / f"{name}.cl").read_text(encoding="utf-8")
+
+
+def kernel_source(image: Image, layout: Layout) -> str:
+    calls = image.calls
+    sizes = {
+        "WORKERS": layout.workers,
+        "STEPS": len(calls),
+        "CLOCKS_PER_WORKER": layout.clocks_per_worker,
+        "SCRATCH_START": layout.scratch,
+        "SCRATCH_BYTES": layout.scratch_per_worker,
+    }
+    return "\n".join(
+        [
+            library("vectors"),
+            library("host"),
+            *(f"#define {name} {value}" for name, value in sizes.items()),
+            _table("uint step_ends", accumulate((call.tiles for call in calls), initial=0)),
+            _table("uint step_functions", (call.function for call in calls)),
+            _table("uint step_places", accumulate((len(call.arguments) for call in calls), initial=0)),
+            _table("ulong places", (_place(buffer, layout) for call in calls for buffer in call.arguments)),
+            *(
+                function.source(f"STEP void f{number}", "int tile, global uchar* scratch")
+                for number, function in enumerate(image.functions)
+            ),
+            _dispatcher(image.functions),
+            library("scheduler"),
+        ]
+    )
+
+
+def _table(declaration: str, values: Iterable[int]) -> str:
+    return f"constant {declaration}[] = {{{', '.join(map(str, values)) or 0}}};"
+
+
+def _place(buffer: Argument, layout: Layout) -> int:
+    """Twice the buffer's offset, plus one if it is among the weights."""
+    if buffer.region == "weights":
+        return 2 * buffer.offset + 1
+    return 2 * (layout.regions[buffer.region] + buffer.offset)
+
+
+def _dispatcher(functions: list[Function]) -> str:
+    lines = [
+        "static void run_tile(",
+        "    uint step, int tile, global uchar* weights, global uchar* memory, global uchar* scratch) {",
+        "  global uchar* b[MOST_BUFFERS];",
+        "  AS_WRITTEN for (uint n = step_places[step]; n < step_places[step + 1]; n++)",
+        "    b[n - step_places[step]] = (places[n] % 2 ? weights : memory) + places[n] / 2;",
+        "  switch (step_functions[step]) {",
+    ]
+    for number, function in enumerate(functions):
+        buffers = [f"({type})b[{position}]" for position, type in enumerate(function.pointer_types)]
+        lines.append(f"    case {number}: f{number}({', '.join(['tile', 'scratch', *buffers])}); break;")
+    most = max([1, *(len(function.pointer_types) for function in functions)])
+    return "\n".join([f"#define MOST_BUFFERS {most}", *lines, "  }", "}"])

@@ -1,0 +1,42 @@
+// Vector operations in the compiler's own terms. PoCL's built-in functions are real calls, up to 9 times slower.
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#pragma clang diagnostic ignored "-Weverything"
+
+// `float8_at` is a `float8` at any address, in memory that may also be used as another type.
+#define AT(T) typedef T T##_at __attribute__((aligned(1), may_alias));
+#define AT_EVERY_WIDTH(T) AT(T) AT(T##2) AT(T##4) AT(T##8) AT(T##16)
+AT_EVERY_WIDTH(char) AT_EVERY_WIDTH(short) AT_EVERY_WIDTH(int) AT_EVERY_WIDTH(long)
+AT_EVERY_WIDTH(uchar) AT_EVERY_WIDTH(ushort) AT_EVERY_WIDTH(uint) AT_EVERY_WIDTH(float)
+#ifdef cl_khr_fp64
+AT_EVERY_WIDTH(double)
+#endif
+
+#define CONVERT __builtin_convertvector
+#define SHUFFLE __builtin_shufflevector
+
+#if __has_builtin(__builtin_elementwise_roundeven)
+#define FLOOR __builtin_elementwise_floor
+#define CEIL __builtin_elementwise_ceil
+#define RINT __builtin_elementwise_roundeven
+#define TRUNC __builtin_elementwise_trunc
+#define FABS __builtin_elementwise_abs
+#else
+#define FLOOR floor
+#define CEIL ceil
+#define RINT rint
+#define TRUNC trunc
+#define FABS fabs
+#endif
+
+// Loops come as they should run. Leaving them alone also shortens the compile.
+#define AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
+
+// Compilers split 512-bit vectors in two unless a function asks for them.
+#ifdef __AVX512BW__
+#define STEP static __attribute__((noinline, min_vector_width(512)))
+#else
+#define STEP static __attribute__((noinline))
+#endif
