@@ -31,11 +31,12 @@ SUBGRAPH = {"input_tensor_metadata": Field(2), "output_tensor_metadata": Field(3
 TENSOR = {"name": Field(0), "content": Field(3), "process_units": Field(4), "associated_files": Field(6)}
 CONTENT = {"content_properties_type": Field(0, "B"), "content_properties": Field(1)}
 BOUNDING_BOX = {"index": Field(0), "type": Field(1, "b"), "coordinate_type": Field(2, "b")}
+AUDIO = {"sample_rate": Field(0, "I")}
 PROCESS_UNIT = {"options_type": Field(0, "B"), "options": Field(1)}
 NORMALIZATION = {"mean": Field(0), "std": Field(1)}
 ASSOCIATED_FILE = {"name": Field(0), "type": Field(2, "b")}
 
-BOUNDING_BOX_PROPERTIES = 3
+BOUNDING_BOX_PROPERTIES, AUDIO_PROPERTIES = 3, 4
 NORMALIZATION_OPTIONS = 1
 AXIS_LABELS, VALUE_LABELS = 2, 3
 BOX_FIELDS = {
@@ -67,6 +68,8 @@ class TensorMetadata:
     box_fields: tuple[str, ...] = ()
     """What the four numbers of a box are, from `BOX_FIELDS`, in the tensor's order."""
     box_in_pixels: bool = False
+    sample_rate: int = 0
+    """Of a waveform, in Hz; 0 if it is not stated."""
 
 
 @dataclass(frozen=True)
@@ -170,7 +173,8 @@ def _tensors(tables: list[Table], count: int, files: _LabelFiles) -> tuple[Tenso
 def _tensor(table: Table, files: _LabelFiles) -> TensorMetadata:
     name = table.string("name")
     mean, std = _normalization(table)
-    box = _box_properties(table)
+    box = _content_properties(table, BOUNDING_BOX_PROPERTIES, BOUNDING_BOX)
+    audio = _content_properties(table, AUDIO_PROPERTIES, AUDIO)
     # Further label files are translations of the first.
     label_file = next(
         (
@@ -189,6 +193,7 @@ def _tensor(table: Table, files: _LabelFiles) -> TensorMetadata:
         role="boxes" if box else _ROLES.get(name),
         box_fields=_box_fields(box) if box else (),
         box_in_pixels=bool(box and box.scalar("coordinate_type") == _PIXEL_COORDINATES),
+        sample_rate=audio.scalar("sample_rate") if audio else 0,
     )
 
 
@@ -204,10 +209,10 @@ def _normalization(tensor: Table) -> tuple[tuple[float, ...], tuple[float, ...]]
     return (), ()
 
 
-def _box_properties(tensor: Table) -> Table | None:
+def _content_properties(tensor: Table, kind: int, layout: dict[str, Field]) -> Table | None:
     content = tensor.table("content", CONTENT)
-    if content and content.scalar("content_properties_type") == BOUNDING_BOX_PROPERTIES:
-        return content.table("content_properties", BOUNDING_BOX)
+    if content and content.scalar("content_properties_type") == kind:
+        return content.table("content_properties", layout)
     return None
 
 
