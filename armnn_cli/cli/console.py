@@ -1,6 +1,7 @@
 """Standard error: notes, errors, and on a terminal one line of progress below them."""
 
 import logging
+import os
 import shutil
 import sys
 import threading
@@ -82,6 +83,11 @@ def show(content: str | bytes) -> None:
             _status.erase()
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
+
+
+def discard_output() -> None:
+    """For when the reader has gone: Python flushes standard output at exit, and would report that again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def begin_progress(activity: str, total: int | None = None) -> None:

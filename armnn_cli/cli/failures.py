@@ -1,6 +1,5 @@
 """How the command ends when it cannot do what was asked: one line, and an exit status."""
 
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -30,7 +29,7 @@ def one_line_failures() -> Iterator[None]:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
         # The reader has all that it wants, as with `| head`.
-        _discard_output()
+        console.discard_output()
         sys.exit(0)
     except Exception as error:
         message, status = _explain(error)
@@ -62,8 +61,3 @@ def _explain(error: Exception) -> tuple[str, int]:
             place = f"{error.filename}: " if error.filename else ""
             return f"{place}{error.strerror or error}", FAULT
     return f"internal fault, please report it: {type(error).__name__}: {error}", FAULT
-
-
-def _discard_output() -> None:
-    """Python flushes standard output as it exits, and would report the broken pipe again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -92,6 +92,21 @@ class Settings:
         """There are INPUT arguments, or a list of them."""
         return bool(self.inputs) or self.files_from is not None
 
+    @property
+    def printed_format(self) -> str:
+        """With `-w`, `--output-format` is for the files."""
+        return "json" if self.json else (not self.output_files and self.output_format) or "text"
+
+    @property
+    def is_timed(self) -> bool:
+        """Each inference is timed, as on ExecuteNetwork's command lines."""
+        return not self.has_stream or self.model_by_flag or bool(self.iterations or self.threshold_ms)
+
+    @property
+    def debugs(self) -> bool:
+        compares = self.compare_litert or self.compare_backends or self.compare_files
+        return bool(compares) or self.print_layers or self.write_layers or self.check_finite
+
     def backend_options(self) -> dict[str, Any]:
         """The fields of `BackendOptions`, which are also keywords of `armnn_cli.load`."""
         return {

@@ -19,6 +19,8 @@ def make_settings(paths: tuple[str, ...], model_path: Path | None, **values: Any
         values[name] = tuple(dict.fromkeys(values[name]))
     for name in ("input_format", "output_format"):
         values[name] = _FORMAT_ALIASES.get(values[name], values[name])
+    if values["output_files"] == (STANDARD_STREAM,):
+        values["output_files"] = ()
     if values["output_format"] == "json" and not values["output_files"]:
         values["json"] = True
     if values["baseline"] or values["sort"]:
@@ -54,6 +56,7 @@ def _check_conflicts(s: Settings) -> None:
         ("--signature", s.signature, "-x", s.subgraph is not None),
         ("--info", s.info, "--benchmark, --profile or -e", s.measures),
         ("--info", s.info, "-w", s.output_files),
+        ("-w -", STANDARD_STREAM in s.output_files, "other files", True),
         ("--ground-truth", s.ground_truth, report, s.info or s.measures),
         (f"--output-format {s.output_format}", prints_other_format, "--json", s.json),
         (f"--output-format {s.output_format}", prints_other_format, "--top", s.top),

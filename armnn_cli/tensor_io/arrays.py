@@ -112,7 +112,7 @@ def samples_of(arrays: Sequence[np.ndarray], spec: SampleSpec) -> Iterator[Array
 
 
 def _next_array(stream: IO[bytes]) -> np.ndarray | None:
-    """NumPy's own reader needs a file that can seek, and spends longer on a header than a small model runs."""
+    """NumPy's reader needs a file that can seek, and takes longer over a header than a small model runs."""
     start = stream.read(len(_NPY_MAGIC) + 2)
     if not start:
         return None

@@ -23,7 +23,7 @@ _UNKNOWN_LENGTHS = (0, 0x7FFFFFFF, 0x7FFFF000, 0xFFFFFFFF)
 def read_wav(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
     tensor = spec.tensors[0]
     rate, sound = _decode(stream.read())
-    if (expected := spec.sample_rates.get(tensor, rate)) != rate:
+    if (expected := spec.metadata(tensor).sample_rate or rate) != rate:
         raise InputError(
             f"expected {expected:,} Hz, as the model's metadata says, got {rate:,} Hz; resample it"
         )

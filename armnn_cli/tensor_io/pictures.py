@@ -12,7 +12,7 @@ from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.tensor_io.arrays import frames
 from armnn_cli.tensor_io.layout import COLOUR_MODES, PictureLayout, picture_layout
-from armnn_cli.tensor_io.spec import Arrays, Normalization, SampleSpec, describe
+from armnn_cli.tensor_io.spec import Arrays, NoPictureInput, Normalization, SampleSpec, describe
 from armnn_cli.tensor_io.values import fit_type, is_quantized, quantize_checked, real_range
 
 log = logging.getLogger("armnn_cli")
@@ -22,10 +22,6 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255))
 _RANGE_TOLERANCE = 0.05
 _BILINEAR = Image.Resampling.BILINEAR
-
-
-class NoPictureInput(InputError):
-    """No picture would do, so there is no use in trying the next."""
 
 
 def read_picture(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
@@ -122,14 +118,14 @@ def _to_tensor(
 
 @lru_cache(maxsize=16)
 def _pixel_table(spec: SampleSpec, channels: int) -> np.ndarray | None:
-    """The input's value for each pixel value, as [channel, 256]; None where its 256 values are the pixels'."""
+    """The input's value for each pixel value, as [channel, 256]; None where 8 bits map to 8 bits."""
     tensor = spec.tensors[0]
     if spec.normalize:
         return _normalized(spec.normalize, tensor, channels)
     if tensor.dtype == np.uint8 or (tensor.dtype == np.int8 and _has_usual_range(tensor)):
         return None
-    if tensor in spec.metadata_normalization:
-        return _normalized(spec.metadata_normalization[tensor], tensor, channels)
+    if (metadata := spec.metadata(tensor)).mean:
+        return _normalized((metadata.mean, metadata.std), tensor, channels)
     raise NoPictureInput(
         f"the model does not say how to scale pixels for {describe(tensor)}; pass --normalize MEAN,STD: "
         "127.5,127.5 gives -1..1, 0,255 gives 0..1, and 0,1 gives 0..255"

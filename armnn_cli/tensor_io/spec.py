@@ -1,15 +1,21 @@
 """What the readers are told: which tensors make a sample, and the user's choices."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
+from armnn_cli.parsers.metadata import TensorMetadata
 
 Arrays = list[np.ndarray]
 Normalization = tuple[tuple[float, ...], tuple[float, ...]]
 """Means and standard deviations: one of each, or one for each channel."""
+
+
+class NoPictureInput(InputError):
+    """No picture would do for the model, so there is no use in trying the next one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +29,8 @@ class SampleSpec:
     split: bool = False
     resize: str = "stretch"
     normalize: Normalization | None = None
-    metadata_normalization: Mapping[Tensor, Normalization] = field(default_factory=dict)
-    sample_rates: Mapping[Tensor, int] = field(default_factory=dict)
+    metadata: Callable[[Tensor], TensorMetadata] = lambda tensor: TensorMetadata()
+    """Asked only when it is needed, so that damaged metadata stops nothing else."""
 
     def describe(self) -> str:
         return " and ".join(map(describe, self.tensors))

@@ -1,0 +1,106 @@
+"""Loading the model as the command line asks, and finding its tensors by name."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from armnn_cli.cli.settings import Settings
+from armnn_cli.errors import InputError, ModelError
+from armnn_cli.network import Signature, Tensor
+from armnn_cli.parsers import parse
+from armnn_cli.parsers.metadata import Metadata, read_metadata
+from armnn_cli.runtime import Session, load
+from armnn_cli.runtime.entry import find_entry
+
+_OTHER_MODELS = {".armnn": "Arm NN's serialized", ".onnx": "ONNX"}
+
+
+def load_keywords(settings: Settings) -> dict[str, Any]:
+    """What `armnn_cli.load` takes after the model."""
+    if kind := _OTHER_MODELS.get(settings.model.suffix.lower()):
+        suffix = settings.model.suffix
+        raise ModelError(f"{settings.model}: {kind} models ({suffix}) are not supported, only TFLite ones")
+    return {
+        "compute": list(settings.compute) or None,
+        "signature": settings.signature,
+        "subgraph": settings.subgraph,
+        "input_shapes": _input_shapes(settings),
+        **settings.backend_options(),
+    }
+
+
+def open_session(settings: Settings, **overrides: Any) -> Session:
+    return load(settings.model, **load_keywords(settings) | overrides)
+
+
+def _input_shapes(settings: Settings) -> Sequence[tuple[int, ...]] | None:
+    """In the model's order."""
+    shapes, names = settings.input_shapes, settings.input_names
+    if not shapes or not names:
+        return shapes or None
+    if len(shapes) != len(names):
+        raise InputError(f"-s has {len(shapes)} shapes for the {len(names)} inputs that -i names")
+    network = parse(settings.model)
+    entry = find_entry(network, settings.signature, settings.subgraph, None)
+    graph = network.graphs[entry.index]
+    order = _input_order(names, Ports(entry.inputs, graph.inputs, network.signatures.values(), "input"))
+    return [shapes[order.index(position)] for position in range(len(shapes))]
+
+
+class Ports:
+    """A model's inputs or outputs, each under a name of its own, and the other names that they have."""
+
+    def __init__(
+        self,
+        tensors: Sequence[Tensor],
+        in_graph: Sequence[Tensor],
+        signatures: Iterable[Signature],
+        kind: str,
+    ) -> None:
+        self.kind = kind
+        self.tensors: list[Tensor] = []
+        for position, tensor in enumerate(tensors):
+            is_taken = not tensor.name or any(tensor.name == other.name for other in self.tensors)
+            self.tensors.append(
+                replace(tensor, name=f"{tensor.name or kind}_{position}") if is_taken else tensor
+            )
+        named = [(tensor.name, tensor) for tensor in in_graph]
+        named += [pair for each in signatures for pair in getattr(each, f"{kind}s").items()]
+        self.by_name = {
+            name: self.tensors[in_graph.index(tensor)] for name, tensor in named if tensor in in_graph
+        }
+        self.by_name |= {tensor.name: tensor for tensor in self.tensors}
+
+    def positions(self, names: Sequence[str]) -> list[int]:
+        """Of the named ones; of all, if none is named."""
+        for name in names:
+            if name not in self.by_name:
+                known = ", ".join(f"'{tensor.name}'" for tensor in self.tensors)
+                raise InputError(f"there is no {self.kind} '{name}'; the model has {known}")
+        chosen = dict.fromkeys(self.by_name[name] for name in names) or self.tensors
+        return [self.tensors.index(tensor) for tensor in chosen]
+
+
+def _input_order(names: Sequence[str], inputs: Ports) -> list[int]:
+    order = inputs.positions(names)
+    if missing := [tensor.name for position, tensor in enumerate(inputs.tensors) if position not in order]:
+        raise InputError(f"-i must name every input, and leaves out '{missing[0]}'")
+    return order
+
+
+class LoadedModel:
+    """A session, with the inputs and outputs that the command line has chosen."""
+
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self.session, self._settings = session, settings
+        self.graph = session.network.graphs[session.graph_index]
+        signatures = session.network.signatures.values()
+        self.inputs = Ports(session.inputs, self.graph.inputs, signatures, "input")
+        self.outputs = Ports(session.outputs, self.graph.outputs, signatures, "output")
+        self.input_order = _input_order(settings.input_names, self.inputs)
+        self.output_order = self.outputs.positions(settings.output_names)
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        return read_metadata(self._settings.model, self.session.graph_index)

@@ -1,0 +1,139 @@
+"""Where results go: standard output, the files of `-w`, and the tally of `--ground-truth`."""
+
+import io
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from armnn_cli.cli import console
+from armnn_cli.cli.findings import Findings
+from armnn_cli.cli.loading import LoadedModel
+from armnn_cli.cli.samples import Sample
+from armnn_cli.cli.settings import Settings
+from armnn_cli.cli.sources import Sources
+from armnn_cli.errors import InputError
+from armnn_cli.tensor_io.accuracy import Accuracy
+from armnn_cli.tensor_io.encoding import json_line, text_line
+from armnn_cli.tensor_io.ranking import class_count
+from armnn_cli.tensor_io.spec import Arrays, describe
+from armnn_cli.tensor_io.values import plain, real_values
+from armnn_cli.tensor_io.writing import OutputFiles, Result, Stack, encode, file_sets
+from armnn_cli.text import printable
+
+_BINARY_FORMATS = ("npy", "npz", "raw", "png")
+
+
+class Results:
+    def __init__(
+        self, model: LoadedModel, settings: Settings, sources: Sources, resources: ExitStack
+    ) -> None:
+        self._settings = settings
+        self._positions = model.output_order
+        self._tensors = [model.outputs.tensors[position] for position in self._positions]
+        self._findings = Findings(model, settings)
+        if self._findings.are_wanted:
+            _ = self._findings.labels  # A bad file is reported before the work.
+        self._names_sources = sources.is_open_ended or len(sources.known) > 1
+        self._names_sources |= len(settings.input_files) > len(model.input_order)
+        self._is_terminal = sys.stdout.isatty()
+        self._accuracy = self._start_accuracy(settings.ground_truth) if settings.ground_truth else None
+        self._prints = not (settings.no_print or settings.measures or (self._accuracy and not settings.top))
+
+        self._format = settings.printed_format
+        if self._prints and self._is_terminal and self._format in _BINARY_FORMATS:
+            raise InputError(f"will not print {self._format} data on a terminal; redirect it, or use -w")
+        self._archive = io.BytesIO()
+        self._stack = Stack(self._archive, "npz", resources) if self._format == "npz" else None
+
+        self._files = None
+        if settings.output_files:
+            sets = file_sets(settings.output_files, settings.output_format, len(self._tensors))
+            self._files = OutputFiles(sets, settings.output_format, sources.writer, resources)
+            self._files.keeps_existing = sources.is_open_ended
+
+    def show(self, sample: Sample, outputs: Arrays) -> None:
+        if not self._prints:
+            return
+        if self._stack:
+            self._stack.add(self._result(sample, outputs))
+        elif self._format != "text":
+            self._print(encode(self._result(sample, outputs), self._format))
+        elif self._findings.are_wanted:
+            prefix = f"{printable(sample.source)}\t" if self._names_sources else ""
+            if lines := self._findings.lines(outputs):
+                self._print("\n".join(prefix + line for line in lines))
+        else:
+            pairs = zip(self._tensors, self._chosen(outputs), strict=True)
+            self._print("\n".join(text_line(tensor, array, self._is_terminal) for tensor, array in pairs))
+
+    def keep(self, position: int, sample: Sample, outputs: Arrays) -> None:
+        """Write and score the result that is at `position` among all."""
+        if self._files and self._settings.has_stream:
+            self._files.collect(position, self._result(sample, outputs))
+        elif self._files:
+            self._files.replace(position, self._result(sample, outputs))
+        if self._accuracy:
+            ranked = [found.index for found in self._findings.best(outputs, 5)]
+            self._accuracy.add(sample.source, position, ranked)
+
+    def finish(self, samples: int) -> None:
+        """`samples` counts those that failed too."""
+        if self._files:
+            self._files.finish()
+        if self._stack and self._prints:
+            self._stack.finish()
+            self._print(self._archive.getvalue())
+        if self._accuracy:
+            self._accuracy.check_length(samples)
+            self._show_accuracy(self._accuracy)
+
+    def _print(self, content: str | bytes) -> None:
+        try:
+            console.show(content)
+        except BrokenPipeError:
+            if not self._files:
+                raise
+            # `| head` has seen enough, but the files are still wanted.
+            console.discard_output()
+            self._prints = False
+
+    def _chosen(self, outputs: Arrays) -> Arrays:
+        arrays = [outputs[position] for position in self._positions]
+        return list(map(real_values, arrays, self._tensors)) if self._settings.dequantize_output else arrays
+
+    def _result(self, sample: Sample, outputs: Arrays) -> Result:
+        return Result(
+            sample.source, self._tensors, self._chosen(outputs), partial(self._record, sample, outputs)
+        )
+
+    def _record(self, sample: Sample, outputs: Arrays) -> dict[str, Any]:
+        record: dict[str, Any] = {"input": sample.source, "sample": sample.index}
+        if self._settings.top:
+            return record | {"top": self._findings.records(outputs)}
+        pairs = zip(self._tensors, self._chosen(outputs), strict=True)
+        record["outputs"] = {tensor.name: plain(array) for tensor, array in pairs}
+        if self._findings.detector:
+            record["detections"] = self._findings.records(outputs)
+        elif self._findings.are_wanted:
+            record["top"] = self._findings.records(outputs)
+        return record
+
+    def _start_accuracy(self, path: Path) -> Accuracy:
+        findings = self._findings
+        count = None if findings.detector else class_count(findings.tensor)
+        if count is None:
+            raise InputError(f"--ground-truth needs a classifier's scores, not {describe(findings.tensor)}")
+        return Accuracy(path, findings.labels, count)
+
+    def _show_accuracy(self, accuracy: Accuracy) -> None:
+        total = accuracy.samples
+        if not total:
+            return
+        if self._format == "json":
+            shares = {"top1": accuracy.top1 / total, "top5": accuracy.top5 / total}
+            self._print(json_line({"samples": total, **shares}))
+            return
+        for name, right in (("top-1", accuracy.top1), ("top-5", accuracy.top5)):
+            self._print(f"{name} accuracy: {right / total:.2%} ({right} of {total})")

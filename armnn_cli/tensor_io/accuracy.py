@@ -1,0 +1,107 @@
+"""Top-1 and top-5 accuracy over a labelled set."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from armnn_cli.errors import InputError
+from armnn_cli.tensor_io.files import file_errors
+from armnn_cli.tensor_io.labels import read_lines, unquoted
+from armnn_cli.text import counted
+
+_NAME_AND_CLASS = [
+    re.compile(pattern) for pattern in (r'(".+?"|.+?)\s*[,;\t]\s*(.+)', r"(.+?\.\w+)\s+(.+)", r"(\S+)\s+(.+)")
+]
+_CLASS_NUMBER = re.compile(r"(\d{1,9})(\.0*)?")
+
+
+class Accuracy:
+    """The true classes, by file name or in the samples' order, and the tally against them."""
+
+    def __init__(self, path: Path, labels: Sequence[str], class_count: int) -> None:
+        self._path, self._class_count = path, class_count
+        self._labels = labels
+        self._by_label = {label: index for index, label in enumerate(labels) if label}
+        self._in_order: list[int] = []
+        self._by_name: dict[str, int] = {}
+        self._read()
+        self.samples = self.top1 = self.top5 = 0
+
+    @property
+    def is_in_order(self) -> bool:
+        return bool(self._in_order)
+
+    def add(self, name: str, position: int, ranked: Sequence[int]) -> None:
+        """Count the sample at `position` in the whole set, whose best classes are `ranked`."""
+        truth = self._truth(name, position)
+        if self._labels:  # ImageNet has two classes named `crane`.
+            label = self._labels[truth]
+            ranked = [truth if label and self._labels[index] == label else index for index in ranked]
+        self.samples += 1
+        self.top1 += truth in ranked[:1]
+        self.top5 += truth in ranked[:5]
+
+    def check_length(self, samples: int) -> None:
+        if self._in_order and samples != len(self._in_order):
+            raise InputError(
+                f"{self._path} has {len(self._in_order):,} classes for {counted(samples, 'sample')}"
+            )
+
+    def _truth(self, name: str, position: int) -> int:
+        if self._in_order:
+            if position >= len(self._in_order):
+                raise InputError(
+                    f"{self._path} has {len(self._in_order):,} classes, but there are more samples"
+                )
+            return self._in_order[position]
+        path = PurePath(name)
+        endings = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+        for key in (path.as_posix(), *endings, path.stem):
+            if key in self._by_name:
+                return self._by_name[key]
+        raise InputError(f"{self._path} has no class for {name}")
+
+    def _read(self) -> None:
+        lines = _lines_of_array(self._path) if self._path.suffix == ".npy" else read_lines(self._path)
+        rows = [(number, line) for number, line in enumerate(lines, 1) if line]
+        for row, (number, line) in enumerate(rows):
+            name, truth = self._parse(line)
+            if truth is None and row == 0 and len(rows) > 1:
+                continue  # A header.
+            place = f"{self._path}: line {number}"
+            if truth is None:
+                raise InputError(f"{place}: expected a class number or a known label, got {line[:60]!r}")
+            if truth >= self._class_count:
+                raise InputError(f"{place}: expected a class in 0..{self._class_count - 1}, got {truth}")
+            if name is None:
+                self._in_order.append(truth)
+            elif self._by_name.setdefault(name, truth) != truth:
+                raise InputError(f"{place}: {name} has two classes")
+        if bool(self._in_order) == bool(self._by_name):
+            raise InputError(f"{self._path}: expected a class on every line, or a file name and a class")
+
+    def _parse(self, line: str) -> tuple[str | None, int | None]:
+        if (truth := self._class(line)) is not None:
+            return None, truth
+        for pattern in _NAME_AND_CLASS:
+            if (row := pattern.fullmatch(line)) and (truth := self._class(row[2])) is not None:
+                return PurePath(unquoted(row[1]).replace("\\", "/")).as_posix(), truth
+        return None, None
+
+    def _class(self, cell: str) -> int | None:
+        cell = unquoted(cell)
+        number = _CLASS_NUMBER.fullmatch(cell)
+        return int(number[1]) if number else self._by_label.get(cell)
+
+
+def _lines_of_array(path: Path) -> list[str]:
+    try:
+        with file_errors("read", path):
+            classes = np.load(path)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path}: {error}") from error
+    if max(classes.shape, default=1) != classes.size:
+        raise InputError(f"{path}: expected one class for each sample, got the shape {list(classes.shape)}")
+    return list(map(str, classes.ravel().tolist()))
