@@ -4,7 +4,7 @@ import functools
 import struct
 from typing import Any
 
-from armnn_cli.errors import ModelError
+from armnn_cli.errors import ModelError, UnsupportedError
 from armnn_cli.parsers import schema
 from armnn_cli.parsers.tables import Table
 
@@ -78,6 +78,10 @@ def builtin_options(op: str, operator: Table) -> Options:
     if name is None:
         return {}
     table = _stored_table(name, operator) or Table.empty(schema.layout(name))
+    if name == "FullyConnectedOptions" and table.with_layout(schema.FULLY_CONNECTED_ADDITIONS).blob(
+        "quant_spec"
+    ):
+        raise UnsupportedError("its weights are described by a quant_spec, which is not supported")
     references = schema.references(name)
     return {
         field: _reference(table, field, references[field]) if field in references else _scalar(table, field)
@@ -144,7 +148,7 @@ def _flat(value: Any) -> Any:
     if value.IsBool or value.IsNumeric:
         return value.Value
     if value.IsString:
-        return value.AsString if len(value) <= _MAX_FLEXBUFFER_ITEMS else None
+        return value.AsString if len(value.AsStringBytes) <= _MAX_FLEXBUFFER_ITEMS else None
     if value.IsTypedVector:
         items = value.AsTypedVector
     elif value.IsVector and not value.IsMap:

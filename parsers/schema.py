@@ -17,7 +17,13 @@ _NEWER_VALUES = {
     "QuantizationDetails": {2: "BlockwiseQuantization", 3: "MultiAxisQuantization"},
     "TensorType": {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"},
 }
-BLOCKWISE_QUANTIZATION = {"scales": Field(0, "i"), "zero_points": Field(1, "i"), "block_size": Field(2, "i")}
+BLOCKWISE_QUANTIZATION = {
+    "scales": Field(0, "i"),
+    "zero_points": Field(1, "i"),
+    "block_size": Field(2, "i"),
+    "block_shape": Field(3),
+}
+FULLY_CONNECTED_ADDITIONS = {"quant_spec": Field(5)}
 
 _FORMATS = {
     "Bool": "?",

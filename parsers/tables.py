@@ -91,6 +91,9 @@ class Table:
         """A table that leaves out every field."""
         return Table(Flatbuffer(memoryview(bytes(4))), 0, layout)
 
+    def with_layout(self, layout: Layout) -> "Table":
+        return Table(self.file, self._position, layout)
+
     def scalar(self, name: str) -> Any:
         field = self._layout[name]
         position = self._locate(name)

@@ -100,16 +100,9 @@ class TensorReader:
         return Quantization(scales, zero_points, axis)
 
     def _blockwise(self, parameters: Table, tensor: Tensor, tables: list[Table]) -> Quantization:
-        details = parameters.table("details", schema.BLOCKWISE_QUANTIZATION)
-        block_size = details.scalar("block_size") if details else 0
-        if (
-            details is None
-            or block_size < 1
-            or not tensor.size
-            or not tensor.shape
-            or tensor.shape[-1] % block_size
-        ):
-            raise ModelError(f"blocks of {block_size} values do not fit {tensor.describe()}")
+        layout = schema.BLOCKWISE_QUANTIZATION
+        details = parameters.table("details", layout) or Table.empty(layout)
+        block_size = _block_size(details, tensor)
 
         def per_block(field: str) -> np.ndarray:
             values = self._tensor(pick(tables, details.scalar(field), "tensor"), field).data
@@ -124,6 +117,16 @@ class TensorReader:
             per_block("zero_points").astype(np.int64) if has_zero_points else np.broadcast_to(0, scales.shape)
         )
         return Quantization(scales, zero_points, block_size=block_size)
+
+
+def _block_size(details: Table, tensor: Tensor) -> int:
+    """How many values of a row share a scale."""
+    *across_rows, size = details.numbers("block_shape") or (details.scalar("block_size"),)
+    if any(extent != 1 for extent in across_rows):
+        raise UnsupportedError("it is quantized in blocks that span several rows, which is not supported")
+    if size < 1 or not tensor.size or not tensor.shape or tensor.shape[-1] % size:
+        raise ModelError(f"blocks of {size} values do not fit {tensor.describe()}")
+    return size
 
 
 def _is_quantized(tensor: Tensor, scales: np.ndarray) -> bool:

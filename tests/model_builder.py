@@ -58,6 +58,28 @@ def constant(values, dtype=None, **fields):
     return TensorSpec(fields.pop("shape", data.shape), dtype, data=data, **fields)
 
 
+def sparse_constant(values, order=None, block=(), **fields):
+    """An array stored without its zeros. `order` permutes the axes; `block` has a size for each of them."""
+    rank = values.ndim
+    order = [*(order or range(rank)), *range(rank, rank + len(block))]
+    sizes = np.array(block or [1] * rank)
+    split = np.column_stack([values.shape // sizes, sizes]).ravel()
+    blocks = values.reshape(split).transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2))
+    walked = blocks.transpose(*order[:rank], *range(rank, 2 * rank))
+    used = walked.any(axis=tuple(range(rank, 2 * rank)))
+    segments = np.cumsum([0, *used.sum(axis=-1).ravel()])
+    compressed = schema.DimensionMetadataT(
+        format=schema.DimensionType.SPARSE_CSR,
+        arraySegmentsType=schema.SparseIndexVector.Int32Vector,
+        arraySegments=schema.Int32VectorT(segments.tolist()),
+        arrayIndicesType=schema.SparseIndexVector.Uint16Vector,
+        arrayIndices=schema.Uint16VectorT(used.nonzero()[-1].tolist()),
+    )
+    outer, inner = ([schema.DimensionMetadataT(denseSize=n) for n in ns] for ns in (used.shape[:-1], block))
+    sparsity = schema.SparsityParametersT(order, list(range(len(block))), [*outer, compressed, *inner])
+    return constant(walked[used], shape=values.shape, sparsity=sparsity, **fields)
+
+
 class GraphBuilder:
     """One subgraph. Control-flow options name it by its `index`."""
 
