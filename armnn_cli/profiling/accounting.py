@@ -24,6 +24,11 @@ def all_layers(assignment: Assignment) -> Iterator[tuple[int, Layer]]:
     return ((index, layer) for index, graph in assignment.graphs for layer in graph.layers)
 
 
+def layer_ids(assignment: Assignment) -> dict[Layer, int]:
+    """What joins the graph, the profile and the layers' values in Arm NN's formats."""
+    return {layer: number for number, (_, layer) in enumerate(all_layers(assignment), 1)}
+
+
 def running_backends(assignment: Assignment) -> list[Backend]:
     """Those that have a layer, best first; the first alone if none has."""
     used = {placement.backend for placement in assignment.placements.values()}

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Collector:
             roofline.limit(ceilings, dtype, macs, size, len(events)) if ceilings else (None, None)
         )
         return Row(
-            **vars(part) | {"name": main.name or main.op, "bytes": size},
+            **vars(replace(part, name=main.name or main.op, bytes=size)),
             operators=operators_of(self._network, events[0].graph, layers),
             main=operator_of(events[0].graph, main),
             method=", ".join(dict.fromkeys(event.label for event in events if event.label)),
@@ -114,7 +114,7 @@ class Collector:
             macs=macs,
             bound=bound,
             ceiling_ms=ceiling_ms,
-            layers=layers,
+            layer=main,
         )
 
 

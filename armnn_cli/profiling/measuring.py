@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armnn_cli.errors import InputError
-from armnn_cli.profiling.accounting import fallbacks, folded_operators, running_backends, unused_operators
+from armnn_cli.profiling import accounting
 from armnn_cli.profiling.collecting import Collector
 from armnn_cli.profiling.records import Benchmark, Latency, Profile, Row
 from armnn_cli.runtime import Session
@@ -21,7 +21,7 @@ TURN_MS = 5.0
 
 
 def benchmark_session(session: Session, arrays: Sequence[Any] = (), runs: int | None = None) -> Benchmark:
-    """Time `runs` runs after a warm-up; by default a second's worth. The session's state is left as it was."""
+    """Time `runs` runs after a warm-up; by default a second's worth. The state is left as it was."""
     with session.preserved_state():
         timer = _Timer(session, arrays, runs)
         while timer.wanted():
@@ -41,7 +41,7 @@ def profile_session(session: Session, arrays: Sequence[Any] = (), runs: int | No
             collector.add([session.trace(*timer.arrays) for _ in range(turn)])
 
     plan = timer.plan
-    ceilings = {backend.id: backend.ceilings() for backend in running_backends(plan)}
+    ceilings = {backend.id: backend.ceilings() for backend in accounting.running_backends(plan)}
     parts, timeline = collector.summarise(ceilings)
     rows = [part for part in parts if isinstance(part, Row)]
     return Profile(
@@ -50,10 +50,11 @@ def profile_session(session: Session, arrays: Sequence[Any] = (), runs: int | No
         overheads=[part for part in parts if not isinstance(part, Row)],
         timeline=timeline,
         profiled_ms=np.array(collector.totals_ms),
-        folded=folded_operators(plan),
-        not_run=unused_operators(plan, rows),
-        fallbacks=fallbacks(plan),
+        folded=accounting.folded_operators(plan),
+        not_run=accounting.unused_operators(plan, rows),
+        fallbacks=accounting.fallbacks(plan),
         ceilings=ceilings,
+        layer_ids=accounting.layer_ids(plan),
         arena_bytes=plan.footprint.arena,
         weight_bytes=plan.footprint.weights,
     )
@@ -85,7 +86,7 @@ class _Timer:
         plan, source = self.plan, self._session.source
         return Benchmark(
             model=Path(source).name if isinstance(source, str | Path) else "model",
-            devices={backend.id: backend.device_name for backend in running_backends(plan)},
+            devices={backend.id: backend.device_name for backend in accounting.running_backends(plan)},
             runs=len(self._samples_ms),
             latency_ms=Latency.of(np.array(self._samples_ms)),
             load_ms=plan.parse_ms + plan.optimize_ms + plan.compile_ms,

@@ -34,7 +34,7 @@ class Latency:
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """How long a model takes to load, to run for the first time, and to run once warm, with no clocks in it."""
+    """How long a model takes to load, to run for the first time, and to run once it is warm."""
 
     model: str
     devices: dict[str, str]
@@ -111,7 +111,8 @@ class Row(Part):
     bound: Bound | None
     ceiling_ms: float | None
     """The least time that the ceiling named by `bound` allows."""
-    layers: tuple[Layer, ...] = field(repr=False)
+    layer: Layer = field(repr=False)
+    """The optimized layer behind `main`."""
 
     @property
     def gflops(self) -> float:
@@ -150,6 +151,7 @@ class Profile(Benchmark):
     """In a branch or a loop that this input does not enter, or run only once."""
     fallbacks: list[Fallback]
     ceilings: dict[str, Ceilings]
+    layer_ids: dict[Layer, int] = field(repr=False)
     arena_bytes: int
     weight_bytes: int
 

@@ -1,15 +1,20 @@
 """Text laid out for a terminal. Whatever passes through here is made printable."""
 
+import shutil
 import textwrap
 import unicodedata
 from collections.abc import Sequence
 
 from armnn_cli.text import printable
 
-DEFAULT_WIDTH = 80
+DEFAULT_WIDTH, MIN_WIDTH = 80, 60
 INDENT = "  "
 ELLIPSIS = "..."
 MIN_ELASTIC_WIDTH = 12
+
+
+def terminal_width() -> int:
+    return max(shutil.get_terminal_size((DEFAULT_WIDTH, 0)).columns, MIN_WIDTH)
 
 
 def columns_of(text: str) -> int:
@@ -41,20 +46,41 @@ def wrapped(text: str, width: int, indent: str = INDENT, hanging: str = "") -> l
     )
 
 
-def tabulated(rows: Sequence[Sequence[str]], alignment: str, width: int, indent: str = INDENT) -> list[str]:
+def tabulated(rows: Sequence[Sequence[str]], alignment: str, width: int) -> list[str]:
     """One line for each row. `alignment` has `<` or `>` for each column, and `*` for those that give way."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(columns_of, column)) for column in zip(*cells, strict=True)]
     elastic = [index for index, kind in enumerate(alignment) if kind == "*"]
 
     def excess(gap: int) -> int:
-        return len(indent) + sum(widths) + gap * (len(widths) - 1) - width
+        return sum(widths) + gap * (len(widths) - 1) - width
 
     # Narrow gaps are a last resort in a table that ends with free text, and a first one elsewhere.
     gap = 1 if excess(2) > 0 and not alignment.endswith("*") else 2
     for index in sorted(elastic, key=widths.__getitem__, reverse=True):
         widths[index] = min(widths[index], max(widths[index] - excess(gap), MIN_ELASTIC_WIDTH))
-    return [(indent + (" " * gap).join(map(_cell, row, alignment, widths))).rstrip() for row in cells]
+    return [(" " * gap).join(map(_cell, row, alignment, widths)).rstrip() for row in cells]
+
+
+def headed_table(heading: list[str], rows: Sequence[list[str]], alignment: str, width: int) -> list[str]:
+    """The first column is indented under its heading. With no rows, there is no heading either."""
+    indented = [[INDENT + first, *rest] for first, *rest in rows]
+    return tabulated([heading, *indented], alignment, width) if rows else []
+
+
+def note_section(heading: str, notes: Sequence[str], width: int) -> list[str]:
+    lines = [line for note in notes for line in wrapped(note, width, hanging=INDENT)]
+    return [heading, *lines] if lines else []
+
+
+def fact_lines(facts: Sequence[tuple[str, str]], width: int) -> list[str]:
+    """Labels in a margin, each with its text wrapped beside it."""
+    margin = max(len(label) for label, _ in facts) + len(INDENT)
+    lines = []
+    for label, text in facts:
+        first, *rest = wrapped(text, width, " " * margin) or [""]
+        lines += [label + first[len(label) :], *rest]
+    return lines
 
 
 def sections(*parts: Sequence[str]) -> str:

@@ -59,18 +59,18 @@ def time_budget(profile: Profile) -> list[tuple[str, float, str]]:
     ]
     latency = profile.latency_ms.median
     difference = latency - profile.sum_ms
-    cause = "in no row: Python, calls and waits" if difference >= 0 else "the cost of the clocks, and noise"
+    cause = "host work in no row" if difference >= 0 else "clock cost and noise"
     return [
         *lines,
         ("Sum", profile.sum_ms, ""),
-        ("Difference", difference, f"{percent(abs(difference) / latency)} of the latency; {cause}"),
+        ("Difference", difference, f"{percent(abs(difference) / latency)} of the latency: {cause}"),
         ("Unprofiled latency", latency, _distribution(profile)),
     ]
 
 
 def benchmark_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
     latency = benchmark.latency_ms.median
-    rate = f"{significant(1e3 / latency)} runs/s"
+    rate = f"{amount(1e3 / latency) if latency < 1 else significant(1e3 / latency)} runs/s"
     return [
         *start_facts(benchmark),
         ("Latency", f"{duration(latency)} (median of {counted(benchmark.runs, 'run')}), {rate}"),
@@ -80,9 +80,12 @@ def benchmark_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
 
 def start_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
     phases = {"parse": benchmark.parse_ms, "optimize": benchmark.optimize_ms, "compile": benchmark.compile_ms}
+    if (rest := benchmark.load_ms - sum(phases.values())) > 0:
+        phases["start-up"] = rest
     listed = ", ".join(f"{phase} {duration(time_ms)}" for phase, time_ms in phases.items())
     return [
-        ("Load", f"{duration(benchmark.load_ms)} ({listed})"),
+        ("Load", duration(benchmark.load_ms)),
+        ("", listed),
         ("First run", duration(benchmark.first_ms)),
     ]
 

@@ -3,9 +3,19 @@
 from collections.abc import Callable, Sequence
 
 from armnn_cli.profiling.baseline import Changes
-from armnn_cli.profiling.records import Benchmark, Operator, Profile, Row
+from armnn_cli.profiling.records import Benchmark, Profile, Row
 from armnn_cli.reports import summary
-from armnn_cli.reports.layout import DEFAULT_WIDTH, columns_of, sections, shortened, tabulated, wrapped
+from armnn_cli.reports.layout import (
+    DEFAULT_WIDTH,
+    columns_of,
+    fact_lines,
+    headed_table,
+    note_section,
+    sections,
+    shortened,
+    tabulated,
+    wrapped,
+)
 from armnn_cli.reports.units import TimeUnit, amount, percent
 from armnn_cli.text import counted
 
@@ -15,7 +25,7 @@ Style = Callable[[str], str]
 
 
 def benchmark_table(benchmark: Benchmark, width: int = DEFAULT_WIDTH) -> str:
-    return sections(_facts([*_subject(benchmark), *summary.benchmark_facts(benchmark)], width))
+    return sections(fact_lines([*_subject(benchmark), *summary.benchmark_facts(benchmark)], width))
 
 
 def profile_table(
@@ -28,10 +38,12 @@ def profile_table(
     """The details come first and the answers last, where a terminal leaves them in view."""
     table = _Table(profile, width, subdued)
     return sections(
-        _facts([*_subject(profile), *summary.profile_facts(profile)], width),
+        fact_lines([*_subject(profile), *summary.profile_facts(profile)], width),
         table.layers(sorted(profile.layers, key=summary.SORT_KEYS[sort])),
-        operator_section("Folded away at load", profile.folded, width),
-        operator_section("Not run for this input, or run only once", profile.not_run, width),
+        note_section("Folded away at load", [summary.operator_list(profile.folded)], width),
+        note_section(
+            "Not run for this input, or run only once", [summary.operator_list(profile.not_run)], width
+        ),
         note_section("Fallbacks", summary.fallback_notes(profile.fallbacks), width),
         table.overheads(),
         table.totals("By operator", summary.totals_by_operator(profile)),
@@ -42,27 +54,8 @@ def profile_table(
     )
 
 
-def operator_section(heading: str, operators: Sequence[Operator], width: int) -> list[str]:
-    return note_section(heading, [summary.operator_list(operators)] if operators else [], width)
-
-
-def note_section(heading: str, notes: Sequence[str], width: int) -> list[str]:
-    return (
-        [heading, *(line for note in notes for line in wrapped(note, width, hanging="  "))] if notes else []
-    )
-
-
 def _subject(benchmark: Benchmark) -> list[tuple[str, str]]:
     return [("Model", benchmark.model), *benchmark.devices.items()]
-
-
-def _facts(facts: Sequence[tuple[str, str]], width: int) -> list[str]:
-    margin = max(len(label) for label, _ in facts) + 2
-    lines = []
-    for label, text in facts:
-        first, *rest = wrapped(text, width, " " * margin) or [""]
-        lines += [label + first[len(label) :], *rest]
-    return lines
 
 
 class _Table:
@@ -84,7 +77,7 @@ class _Table:
             "bound",
         ]
         cells = [[*heading, "roof"], *map(self._layer_cells, rows)]
-        top, *lines = tabulated(cells, ">*<>>>>>><>", self._width, indent="")
+        top, *lines = tabulated(cells, ">*<>>>>>><>", self._width)
         margin = " " * (top.index("#") + 2)
         body = []
         for row, line in zip(rows, lines, strict=True):
@@ -141,8 +134,11 @@ class _Table:
         if len(self._profile.layers) <= SLOWEST_SHOWN:
             return []
         slowest = sorted(self._profile.layers, key=summary.SORT_KEYS["time"])[:SLOWEST_SHOWN]
-        rows = [[str(row.main), *self._time(row.time_ms), summary.verdict(row), row.name] for row in slowest]
-        return self._section(["Slowest", self._unit.name, "share", "bound", "name"], rows, "*>><*")
+        rows = [
+            [str(row.main), *self._time(row.time_ms), row.bound or "", percent(row.efficiency), row.name]
+            for row in slowest
+        ]
+        return self._section(["Slowest", self._unit.name, "share", "bound", "roof", "name"], rows, "*>><>*")
 
     def budget(self) -> list[str]:
         rows = [
@@ -171,9 +167,7 @@ class _Table:
         return [*self._section(heading, rows, "*>>>><*"), "", *ending]
 
     def _section(self, heading: list[str], rows: list[list[str]], alignment: str) -> list[str]:
-        """A table whose first column is indented under its heading."""
-        indented = [["  " + first, *rest] for first, *rest in rows]
-        return tabulated([heading, *indented], alignment, self._width, indent="") if rows else []
+        return headed_table(heading, rows, alignment, self._width)
 
     def _time(self, time_ms: float) -> tuple[str, str]:
         return self._unit.number(time_ms), self._share(time_ms)

@@ -1,0 +1,83 @@
+"""A look inside one inference."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from armnn_cli.network import Layer, Tensor
+from armnn_cli.profiling.differences import Tolerances, is_float
+from armnn_cli.runtime import Plan, Session
+
+
+@dataclass(frozen=True)
+class LayerOutput:
+    layer: Layer
+    slot: int
+    values: np.ndarray
+
+    @property
+    def tensor(self) -> Tensor:
+        return self.layer.outputs[self.slot]
+
+
+def layer_outputs(intermediates: Mapping[Layer, Sequence[np.ndarray]]) -> list[LayerOutput]:
+    return [
+        LayerOutput(layer, slot, values)
+        for layer, arrays in intermediates.items()
+        for slot, values in enumerate(arrays)
+    ]
+
+
+@dataclass
+class Replay:
+    """A run that is over. Its layers' values come from running it again, on `session`.
+
+    For a stateful model, that session must be in the state from which the run began.
+    """
+
+    session: Session
+    number: int
+    inputs: Sequence[np.ndarray]
+    outputs: Sequence[np.ndarray]
+    tolerance: float | None = None
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.session.plan_for(*self.inputs)
+
+    @cached_property
+    def layer_outputs(self) -> list[LayerOutput]:
+        return layer_outputs(self.session.intermediates(*self.inputs))
+
+    @cached_property
+    def tolerances(self) -> Tolerances:
+        options = self.session.options
+        return Tolerances(self.plan.graph, options.fp16 or options.fast_math, self.tolerance)
+
+    def non_finite_output(self) -> str | None:
+        return _first_non_finite("the output", self.session.outputs, self.outputs)
+
+    def non_finite_source(self) -> str | None:
+        """Where the first NaN or infinity comes from, even if it never reaches an output."""
+        if found := _first_non_finite("the input", self.session.inputs, self.inputs):
+            return found
+        for output in self.layer_outputs:
+            layer = output.layer
+            if found := _first_non_finite(
+                f"{layer.describe()} is the first at fault:", [output.tensor], [output.values]
+            ):
+                constants = {tensor: tensor.data for tensor in layer.inputs if tensor.data is not None}
+                cause = _first_non_finite("; its constant", list(constants), list(constants.values()))
+                return found + (cause or "")
+        return self.non_finite_output()
+
+
+def _first_non_finite(role: str, tensors: Sequence[Tensor], arrays: Sequence[np.ndarray]) -> str | None:
+    for tensor, values in zip(tensors, arrays, strict=True):
+        if is_float(tensor) and not np.isfinite(values).all():
+            counts = {"NaN": np.isnan(values).sum(), "infinite": np.isinf(values).sum()}
+            listed = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+            return f"{role} '{tensor.name}' has {listed} among {values.size:,} values"
+    return None
