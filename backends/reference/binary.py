@@ -160,7 +160,10 @@ def _quantized_quotient(layer: Layer, options: BackendOptions) -> Kernel:
         headroom = 31 - fixed_point.bit_length(np.where(dividend < 0, ~dividend, dividend))
         quotient = fixed_point.high_multiply(dividend << headroom, inverse)
         shift = requantize.rescale.shift - excess - headroom
-        return requantize.store(fixed_point.multiply(quotient, requantize.rescale.multiplier, shift))
+        steps = fixed_point.multiply(quotient, requantize.rescale.multiplier, shift)
+        # LiteRT's shift overflows past 31 places. A zero then rounds up by a step, which is kept; any
+        # other dividend gives it a value from the far end of the range, which is not.
+        return requantize.store(steps + ((dividend == 0) & (shift < -31)))
 
     return run
 

@@ -19,7 +19,6 @@ from armnn_cli.backends.reference.number_types import (
     type_name,
     widened,
 )
-from armnn_cli.backends.reference.registry import Kernel
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Rounding, Tensor, quantization
 from armnn_cli.network.quantization import dequantize, type_bounds
@@ -27,6 +26,11 @@ from armnn_cli.network.quantization.dynamic_range import is_asymmetric, quantize
 
 Combine = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The sums of products of float inputs and weights, as a new array with the channels on its last axis."""
+
+Product = Callable[[np.ndarray], np.ndarray]
+Binder = Callable[[np.ndarray], Product]
+"""Converts the weights for one run. No converted copy is kept, which would be four times their size."""
+Compute = Callable[..., np.ndarray]
 
 _DYNAMIC_RANGE_REACH = 255
 
@@ -47,7 +51,7 @@ def dense(weights: Tensor) -> Contraction:
     return Contraction(lambda values, factors: values @ factors.T, depth=max(weights.shape[-1:], default=1))
 
 
-def contraction_kernel(layer: Layer, rounding: Rounding, form: Contraction, source_at: int = 0) -> Kernel:
+def contraction_kernel(layer: Layer, rounding: Rounding, form: Contraction, source_at: int = 0) -> Compute:
     """For a layer whose weights are input 1, and whose bias, if any, follows them and the source."""
     source, weights = layer.inputs[source_at], layer.inputs[1]
     bias_at = max(source_at, 1) + 1
@@ -68,7 +72,7 @@ def _check_scales(weights: Tensor, channel_axis: int) -> None:
 
 def _float_kernel(
     layer: Layer, rounding: Rounding, form: Contraction, source: Tensor, biases: list[Tensor]
-) -> Kernel:
+) -> Compute:
     require_type([source, layer.output], FLOATS)
     require_type(biases, FLOATS)
     bind = float_product(layer.inputs[1], form, is_asymmetric(layer))
@@ -85,7 +89,7 @@ def _float_kernel(
 
 def _integer_kernel(
     layer: Layer, rounding: Rounding, form: Contraction, source: Tensor, biases: list[Tensor]
-) -> Kernel:
+) -> Compute:
     weights = layer.inputs[1]
     require_type([source], QUANTIZED)
     require_type([layer.output], (*QUANTIZED, "int32"))
@@ -102,11 +106,6 @@ def _integer_kernel(
         return requantize(sums)
 
     return run
-
-
-Product = Callable[[np.ndarray], np.ndarray]
-Binder = Callable[[np.ndarray], Product]
-"""Converts the weights for one run. No converted copy is kept, which would be four times their size."""
 
 
 def float_product(weights: Tensor, form: Contraction, asymmetric: bool) -> Binder:

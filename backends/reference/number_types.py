@@ -68,7 +68,7 @@ def activation(name: str) -> Function:
         return lambda values: values
     if name in CLAMPS:
         low, high = (int(bound) if math.isfinite(bound) else None for bound in CLAMPS[name])
-        return lambda values: values.clip(low, high)
+        return lambda values: np.clip(values, low, high)
     if name == "TANH":
         return np.tanh
     if name == "SIGN_BIT":

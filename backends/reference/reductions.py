@@ -1,8 +1,10 @@
 """Reductions over axes, the positions of extremes, and running sums."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.backends.reference.number_types import (
@@ -42,7 +44,7 @@ def _limits(values: np.ndarray) -> np.finfo | np.iinfo:
     return np.finfo(values.dtype) if values.dtype.kind == "f" else np.iinfo(values.dtype)
 
 
-REDUCTIONS = {
+REDUCTIONS: dict[str, Callable[[np.ndarray, Axes], ArrayLike]] = {
     "MEAN": _mean,
     "REDUCE_ALL": np.all,
     "REDUCE_ANY": np.any,

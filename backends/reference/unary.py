@@ -32,6 +32,10 @@ _ERFC_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.2548
 """From Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7."""
 
 
+def _elu(x: np.ndarray) -> np.ndarray:
+    return np.where(x < 0, np.expm1(x), x)
+
+
 def _gelu(x: np.ndarray, approximate: bool) -> np.ndarray:
     if approximate:
         return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
@@ -47,7 +51,7 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "ABS": np.abs,
     "CEIL": np.ceil,
     "COS": np.cos,
-    "ELU": lambda x: np.where(x < 0, np.expm1(x), x),
+    "ELU": _elu,
     "EXP": np.exp,
     "FLOOR": np.floor,
     "GELU": _gelu,

@@ -48,10 +48,10 @@ def lstm_arithmetic(layer: Layer, cell: Cell[Tensor], rounding: Rounding) -> Lst
     projection_scale = cell.projection.scale if cell.projection else 1.0
     return LstmArithmetic(
         rounding=rounding,
-        from_input=_to_gates(cell.source, cell.weights, scales),
-        from_output=_to_gates(output, cell.recurrent_weights, scales),
+        from_input=_to_gates(cell.source, cell.weights, scales, rounding),
+        from_output=_to_gates(output, cell.recurrent_weights, scales, rounding),
         from_cell={
-            gate: Rescale.by(2.0**exponent * weights.scale / scales[gate])
+            gate: Rescale.by(_factor(2.0**exponent, weights.scale, scales[gate], rounding))
             for gate, weights in cell.peepholes.items()
         },
         norms={gate: Rescale.by(weights.scale * 2**12) for gate, weights in cell.norm_weights.items()},
@@ -60,9 +60,9 @@ def lstm_arithmetic(layer: Layer, cell: Cell[Tensor], rounding: Rounding) -> Lst
         },
         cell_exponent=exponent,
         cell_limit=_limit(layer.options["cell_clip"], memory.scale, 32767),
-        to_hidden=Rescale.by(2.0**-30 / hidden.scale),
+        to_hidden=Rescale.by(_factor(2.0**-15, 2.0**-15, hidden.scale, rounding)),
         hidden_zero_point=hidden.zero_point,
-        projection=Rescale.by(projection_scale * hidden.scale / output.scale),
+        projection=Rescale.by(_factor(projection_scale, hidden.scale, output.scale, rounding)),
         projection_limit=_limit(layer.options["proj_clip"], layer.output.scale, 127),
     )
 
@@ -89,14 +89,25 @@ def _intermediates(layer: Layer, cell: Cell[Tensor], rounding: Rounding) -> tupl
     return scales, intermediates[4]
 
 
-def _to_gates(source: Tensor, weights: dict[str, Tensor], scales: dict[str, float]) -> Rescale:
+@np.errstate(over="ignore")
+def _factor(first: float, second: float, divisor: float, rounding: Rounding) -> float:
+    """LiteRT derives this operator's factors in float32."""
+    real = np.float32 if rounding == "litert" else np.float64
+    return float(real(first) * real(second) / real(divisor))
+
+
+def _to_gates(
+    source: Tensor, weights: dict[str, Tensor], scales: dict[str, float], rounding: Rounding
+) -> Rescale:
     rule: Rule = "wide" if source.dtype == np.int16 else "twice"
-    factors = [source.scale * matrix.scale / scales[gate] for gate, matrix in weights.items()]
+    factors = [
+        _factor(source.scale, matrix.scale, scales[gate], rounding) for gate, matrix in weights.items()
+    ]
     return Rescale.by(np.repeat(factors, weights["forget"].shape[0]), rule)
 
 
 def _limit(clip: float, scale: float, greatest: int) -> int:
-    return int(min(clip / scale, greatest)) if clip > 0 else 0
+    return int(np.float32(min(clip / scale, greatest))) if clip > 0 else 0
 
 
 @cache

@@ -29,6 +29,7 @@ def _samples(layer: Layer, size: int, new_size: int) -> Samples:
     corner = int(layer.options["align_corners"] and new_size > 1)
     span, new_span = size - corner, new_size - corner
     half = int(layer.options["half_pixel_centers"])
+    positions: np.ndarray
     if layer.output.dtype.kind == "i":
         one = 1 << FRACTION_BITS
         step = (one * span + new_span // 2) // new_span

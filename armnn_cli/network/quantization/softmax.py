@@ -62,5 +62,5 @@ def reciprocal_int16(sums: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, 
 
 def _sample(function: tables.Function, span: int, zero_point: int, rounding: Rounding) -> np.ndarray:
     real = np.float64 if rounding == "litert" else np.float32
-    ends = np.array([-32768, 32767], real)
-    return tables.sample(function, real(span / 65535) * (ends - zero_point), real(2 / 65535) * ends)
+    ends: np.ndarray = np.array([-32768, 32767], real)
+    return tables.sample(function, (ends - zero_point) * (span / 65535), ends * (2 / 65535))
