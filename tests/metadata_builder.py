@@ -32,6 +32,12 @@ def picture(mean, std):
     return Described((schema.TENSOR, {"name": "image", "process_units": [(schema.PROCESS_UNIT, unit)]}))
 
 
+def sound(sample_rate):
+    properties = (schema.AUDIO, {"sample_rate": sample_rate})
+    content = {"content_properties_type": schema.AUDIO_PROPERTIES, "content_properties": properties}
+    return Described((schema.TENSOR, {"name": "audio", "content": (schema.CONTENT, content)}))
+
+
 def scores(labels, name="probability"):
     """A classifier's output, with a label for each position."""
     return _labelled(name, schema.AXIS_LABELS, labels)
@@ -95,6 +101,8 @@ def _write(builder, value):
     for name, field in fields.items():
         if name in offsets:
             builder.PrependUOffsetTRelativeSlot(layout[name].slot, offsets[name], 0)
+        elif layout[name] is schema.AUDIO["sample_rate"]:
+            builder.PrependUint32Slot(layout[name].slot, field, 0)
         else:
             builder.PrependUint8Slot(layout[name].slot, field, 0)
     return builder.EndObject()
