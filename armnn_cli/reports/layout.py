@@ -29,6 +29,9 @@ def shortened(text: str, width: int) -> str:
     text = printable(text)
     if columns_of(text) <= width:
         return text
+    # The converter joins the names of all that it has fused with semicolons; the first is the layer's own.
+    if (own := text.partition(";")[0]) not in ("", text):
+        return shortened(own, width)
     for kept in range(width - len(ELLIPSIS), 1, -1):
         short = text[: kept // 3] + ELLIPSIS + text[kept // 3 - kept :]
         if columns_of(short) <= width:

@@ -102,18 +102,13 @@ class _Page:
             row.main.type,
             tag("span", f" + {others}") if others else None,
         ]
-        calls = counted(row.calls, "call") if row.calls > 1 else ""
+        method = f"{row.calls:,} calls, {row.method}" if row.calls > 1 else row.method
         spread = row.spread_ms / row.time_ms if row.time_ms else None
         return [
             _number(row.main.place, number),
             tag("td", *title, tag("small", row.name, title=row.name), data_key=row.main.type, class_="layer"),
-            tag(
-                "td",
-                summary.shapes(row).replace("->", "→"),
-                tag("small", row.method, " ", calls),
-                class_="shapes",
-            ),
-            tag("td", row.backend),
+            tag("td", " ".join(row.inputs), tag("small", "→ ", " ".join(row.outputs)), class_="shapes"),
+            tag("td", row.backend, tag("small", method, title=method), class_="backend"),
             _number(self._unit.number(row.time_ms), row.time_ms),
             _number(percent(spread), spread),
             self._share(row.time_ms, longest_ms, row.main.type),
@@ -174,9 +169,10 @@ class _Page:
             "Noise",
             "Verdict",
         ]
-        largest_first = sorted(changes.layers, key=lambda change: -abs(change.delta_ms))
-        table = _table(headings, [tag("tr", *self._change_cells(change)) for change in largest_first])
-        remark = f"{summary.baseline_origin(changes, self._profile)}. {summary.total_change(changes)}."
+        table = _table(
+            headings, [tag("tr", *self._change_cells(change)) for change in summary.largest_first(changes)]
+        )
+        remark = " ".join(summary.change_notes(changes, self._profile))
         return _section("Against the baseline", table, remark=remark, class_="short")
 
     def _change_cells(self, change: LayerChange) -> list[Element]:

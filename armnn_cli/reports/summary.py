@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from armnn_cli.profiling.baseline import Change, Changes
+from armnn_cli.profiling.baseline import Change, Changes, LayerChange
 from armnn_cli.profiling.grouping import grouped
 from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row
 from armnn_cli.reports.units import amount, duration, percent, significant, size
 from armnn_cli.text import counted
 
-NUMBERS_NAMED = 8
+NUMBERS_NAMED, CHANGES_NAMED = 8, 3
 SORT_KEYS: dict[str, Callable[[Row], Any]] = {
     "order": lambda row: 0,
     "time": lambda row: -row.time_ms,
@@ -141,19 +141,29 @@ def noise_text(change: Change) -> str:
     return "" if change.noise_percent is None else f"{change.noise_percent:.1f}%"
 
 
-def total_change(changes: Changes) -> str:
-    total = changes.total
-    times = (
-        f"{duration(changes.baseline.latency_ms)} -> {duration(changes.baseline.latency_ms + total.delta_ms)}"
+def change_notes(changes: Changes, profile: Profile) -> list[str]:
+    """Sentences: against what, which layers changed most, and what came of it."""
+    baseline, total = changes.baseline, changes.total
+    device = "" if baseline.device == profile.device else f", from another device: {baseline.device}"
+    beyond_noise = [change for change in largest_first(changes) if change.verdict != "same"]
+    largest = ", ".join(
+        f"{change.main} ({_signed(change.delta_ms)})" for change in beyond_noise[:CHANGES_NAMED]
     )
-    verdict = "within the noise" if total.verdict == "same" else total.verdict
-    return f"Latency {times}: {change_text(total)} with {noise_text(total)} of noise, so {verdict}"
+    times = f"{duration(baseline.latency_ms)} to {duration(profile.latency_ms.median)}"
+    outcome = "No clear change" if total.verdict == "same" else total.verdict.capitalize()
+    return [
+        f"The baseline is {baseline.source}{device}.",
+        f"Largest changes: {largest}." if largest else "No layer changed by more than its noise.",
+        f"{outcome}: {times}, {change_text(total)} with {noise_text(total)} of noise.",
+    ]
 
 
-def baseline_origin(changes: Changes, profile: Profile) -> str:
-    baseline = changes.baseline
-    device = "" if baseline.device == profile.device else f", measured on another device: {baseline.device}"
-    return f"The baseline is {baseline.source}{device}"
+def largest_first(changes: Changes) -> list[LayerChange]:
+    return sorted(changes.layers, key=lambda change: -abs(change.delta_ms))
+
+
+def _signed(time_ms: float) -> str:
+    return ("+" if time_ms > 0 else "") + duration(time_ms)
 
 
 def shapes(row: Row) -> str:

@@ -149,7 +149,7 @@ class _Table:
         )
 
     def changes(self, changes: Changes, sort: str) -> list[str]:
-        layers = changes.layers if sort == "order" else sorted(changes.layers, key=lambda c: -abs(c.delta_ms))
+        layers = changes.layers if sort == "order" else summary.largest_first(changes)
         rows = [
             [
                 str(change.main),
@@ -162,7 +162,7 @@ class _Table:
             for change in layers
         ]
         heading = ["Against the baseline", "before", self._unit.name, "change", "noise", "", "name"]
-        notes = [summary.baseline_origin(changes, self._profile), summary.total_change(changes)]
+        notes = summary.change_notes(changes, self._profile)
         ending = [line for note in notes for line in wrapped(note, self._width, "")]
         return [*self._section(heading, rows, "*>>>><*"), "", *ending]
 
