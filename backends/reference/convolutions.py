@@ -55,14 +55,25 @@ def convolution_3d(layer: Layer, options: BackendOptions) -> Kernel:
     return contraction_kernel(layer, options.rounding, form)
 
 
+def _convolve_each_channel(values: np.ndarray, weights: np.ndarray, slides: Sequence[Slide]) -> np.ndarray:
+    """With weights of [*taps, filters], where each channel has a run of filters to itself."""
+    multiplier = weights.shape[-1] // values.shape[-1]
+    patches = windows(values.repeat(multiplier, -1) if multiplier > 1 else values, slides)
+    batch, height, width, *taps, filters = patches.shape
+    # With a stride of 1, what one tap reads for a whole row is contiguous: that makes one long inner loop.
+    joined = max(width, 1) if slides[1].stride == 1 else 1
+    runs = patches.transpose(0, 1, 3, 4, 2, 5).reshape(
+        batch, height, *taps, width // joined, joined * filters
+    )
+    return np.einsum("nyijxc,ijc->nyxc", runs, np.tile(weights, joined)).reshape(
+        batch, height, width, filters
+    )
+
+
 @kernel("DEPTHWISE_CONV_2D")
 def depthwise_convolution(layer: Layer, options: BackendOptions) -> Kernel:
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        multiplier = weights.shape[-1] // values.shape[-1]
-        spread = values.repeat(multiplier, -1) if multiplier > 1 else values
-        return np.einsum(
-            "nyxijc,ijc->nyxc", windows(spread, slides_2d(layer, *values.shape[1:3])), weights[0]
-        )
+        return _convolve_each_channel(values, weights[0], slides_2d(layer, *values.shape[1:3]))
 
     form = Contraction(combine, _per_filter(layer, 3), 3, sample_axes=(1, 2, 3))
     return contraction_kernel(layer, options.rounding, form)

@@ -7,6 +7,7 @@ import numpy as np
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.backends.reference.number_types import FLOATS, QUANTIZED, is_quantized, require_type, widened
 from armnn_cli.backends.reference.registry import Kernel, kernel
+from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Rounding
 from armnn_cli.network.quantization import Rescale, fixed_point, softmax, transcendental, type_bounds
 from armnn_cli.network.quantization.affine import centered
@@ -25,6 +26,8 @@ def _below_greatest(values: np.ndarray) -> np.ndarray:
 @kernel("SOFTMAX")
 def exponential_shares(layer: Layer, options: BackendOptions) -> Kernel:
     source = layer.inputs[0]
+    if is_quantized(source) and layer.options["beta"] < 0:
+        raise UnsupportedError("no quantized kernel for a negative beta")
     if is_quantized(source) and source.dtype.itemsize == 1:
         require_type([source], _BYTES)
         require_type([layer.output], QUANTIZED)
@@ -85,7 +88,7 @@ def logarithmic_shares(layer: Layer, options: BackendOptions) -> Kernel:
 def _log_softmax_8_bits(layer: Layer) -> Kernel:
     """The output's range stands for (-16, 0]."""
     table = softmax.exponentials(layer)
-    to_distance = Rescale.by(2.0 ** (31 - table.rescale.shift) / table.rescale.multiplier)
+    to_distance = Rescale.by(2.0 ** (31 - table.rescale.shift) / np.maximum(table.rescale.multiplier, 1))
     lowest, highest = type_bounds(layer.output)
 
     def run(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.quantization import sigmoids, tables, transcendental
+from armnn_cli.network.quantization.fixed_point import INT32_MAX
 from armnn_cli.network.quantization.layers import power_of_two
 from armnn_cli.network.quantization.rescale import Rescale, Rule
 from armnn_cli.network.recurrent import GATES, Cell
@@ -56,7 +57,8 @@ def lstm_arithmetic(layer: Layer, cell: Cell[Tensor], rounding: Rounding) -> Lst
         },
         norms={gate: Rescale.by(weights.scale * 2**12) for gate, weights in cell.norm_weights.items()},
         least_variances={
-            gate: max(int(10000 * weights.scale), 1) for gate, weights in cell.norm_weights.items()
+            gate: int(np.clip(10000 * weights.scale, 1, INT32_MAX))
+            for gate, weights in cell.norm_weights.items()
         },
         cell_exponent=exponent,
         cell_limit=_limit(layer.options["cell_clip"], memory.scale, 32767),

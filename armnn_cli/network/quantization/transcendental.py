@@ -17,7 +17,7 @@ from armnn_cli.network.quantization.fixed_point import (
 )
 
 
-def _fraction(value: float, integer_bits: int = 0, bits: int = 32) -> int:
+def fraction(value: float, integer_bits: int = 0, bits: int = 32) -> int:
     """The constant as a 32-bit fraction, rounded again where fewer bits are wanted."""
     whole = round(value * 2 ** (31 - integer_bits))
     return int(shift_right(np.array(whole), 32 - bits))
@@ -32,7 +32,7 @@ def exp_negative(values: np.ndarray, integer_bits: int, bits: int = 32) -> np.nd
     # Each set bit of the whole quarters that are left stands for one constant factor.
     quarters = remainder - values
     for exponent in range(-2, min(integer_bits, 5)):
-        factor = _fraction(math.exp(-(2.0**exponent)), bits=bits)
+        factor = fraction(math.exp(-(2.0**exponent)), bits=bits)
         is_set = quarters & (1 << (fraction_bits + exponent))
         result = np.where(is_set, high_multiply(result, factor, bits), result)
     if integer_bits > 5:
@@ -42,7 +42,7 @@ def exp_negative(values: np.ndarray, integer_bits: int, bits: int = 32) -> np.nd
 
 def _exp_of_last_quarter(values: np.ndarray, bits: int) -> np.ndarray:
     """Taylor's series to the fourth power around -1/8, for Q0 values in [-1/4, 0)."""
-    center, third = _fraction(math.exp(-1 / 8), bits=bits), _fraction(1 / 3, bits=bits)
+    center, third = fraction(math.exp(-1 / 8), bits=bits), fraction(1 / 3, bits=bits)
     x = values + (1 << (bits - 4))
     square = high_multiply(x, x, bits)
     cube, fourth = high_multiply(square, x, bits), high_multiply(square, square, bits)
@@ -54,7 +54,7 @@ def _two_over_one_plus(values: np.ndarray, bits: int) -> np.ndarray:
     """`2 / (1 + x)` in Q2, for Q0 values in [0, 1], by three steps of Newton's method."""
     half_divisor = (values + (1 << (bits - 1))) >> 1
     one = 1 << (bits - 3)
-    x = _fraction(48 / 17, 2, bits) + high_multiply(half_divisor, _fraction(-32 / 17, 2, bits), bits)
+    x = fraction(48 / 17, 2, bits) + high_multiply(half_divisor, fraction(-32 / 17, 2, bits), bits)
     for _ in range(3):
         error = one - high_multiply(half_divisor, x, bits)
         x = x + shift_left(high_multiply(x, error, bits), 2, bits)
@@ -88,7 +88,7 @@ def tanh(values: np.ndarray, integer_bits: int, bits: int = 32) -> np.ndarray:
 def log(values: np.ndarray, integer_bits: int) -> np.ndarray:
     """`log(x)` in Q5, for x >= 1 with that many integer bits."""
     # Write x as r * 2**power, with r near 2**-0.25; of two ways to do so, take the one with the lesser r.
-    root_half, quarter = _fraction(0.5**0.5), _fraction(0.25, 6)
+    root_half, quarter = fraction(0.5**0.5), fraction(0.25, 6)
     headroom = 31 - bit_length(values)
     headroom_of_lesser = 31 - bit_length(high_multiply(values, root_half))
     r = np.minimum(
@@ -98,19 +98,19 @@ def log(values: np.ndarray, integer_bits: int) -> np.ndarray:
         ((integer_bits - headroom - 1) << 25) + quarter, ((integer_bits - headroom_of_lesser) << 25) - quarter
     )
     numerator, inverse_denominator = _log_ratio(r)
-    whole = high_multiply(power, _fraction(math.log(2)))
+    whole = high_multiply(power, fraction(math.log(2)))
     return shift_left(whole + high_multiply(shift_right(numerator, 6), inverse_denominator), 1)
 
 
 def _log_ratio(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two Q0 factors whose product is `log(r * 2**0.25)`."""
     root = 2**0.25
-    center = _fraction(1 / root)
+    center = fraction(1 / root)
     mean, q = (r + center + 1) >> 1, 2 * (r - center)
     square = high_multiply(q, q)
-    numerator = high_multiply(q, r) + high_multiply(high_multiply(q, square), _fraction(11 / 240 * root))
-    inner = _fraction(2 / root - root) + q + high_multiply(_fraction(root / 20), square)
-    return numerator, one_over_one_plus(high_multiply(mean, inner) + high_multiply(_fraction(root / 4), q))
+    numerator = high_multiply(q, r) + high_multiply(high_multiply(q, square), fraction(11 / 240 * root))
+    inner = fraction(2 / root - root) + q + high_multiply(fraction(root / 20), square)
+    return numerator, one_over_one_plus(high_multiply(mean, inner) + high_multiply(fraction(root / 4), q))
 
 
 def inverse_square_root(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,10 +119,10 @@ def inverse_square_root(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pairs = (bit_length(values) - 28) >> 1
     normalized = (values << np.maximum(-2 * pairs, 0)) >> np.maximum(2 * pairs, 0)
     half_input = shift_right(normalized >> 1, 1)
-    x = np.full_like(values, _fraction(1, 3))
+    x = np.full_like(values, fraction(1, 3))
     for _ in range(5):
         cube = shift_left(high_multiply(high_multiply(x, x), x), 6)
-        x = shift_left(high_multiply(_fraction(1.5, 3), x) - high_multiply(half_input, cube), 3)
+        x = shift_left(high_multiply(fraction(1.5, 3), x) - high_multiply(half_input, cube), 3)
     shift = -11 - pairs
-    multiplier = high_multiply(x, _fraction(0.5**0.5)) << np.maximum(shift, 0)
+    multiplier = high_multiply(x, fraction(0.5**0.5)) << np.maximum(shift, 0)
     return np.where(values > 1, multiplier, INT32_MAX), np.where(values > 1, np.minimum(shift, 0), 0)

@@ -44,7 +44,7 @@ def _scan(recurrence: Recurrence, state: State, time_axis: int, direction: int) 
     is_sequence = recurrence.driven.ndim == 3
     steps = recurrence.driven.swapaxes(0, time_axis) if is_sequence else recurrence.driven[np.newaxis]
     count, batch = steps.shape[:2]
-    state = [widened(part).reshape(batch, -1) for part in state]
+    state = [widened(part).reshape(batch, -1 if batch else part.shape[-1]) for part in state]
     outputs = np.empty((count, *state[0].shape), state[0].dtype)
     for time in range(count)[::direction]:
         state = recurrence.step(steps[time], state)

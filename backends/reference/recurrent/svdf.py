@@ -32,7 +32,7 @@ def _float_svdf(layer: Layer) -> Kernel:
 
     def run(*arrays: np.ndarray) -> list[np.ndarray]:
         values, feature_weights, time_weights, bias, state = arrays
-        memory = _remember(widened(state), bind(feature_weights)(widened(values)))
+        memory = _remember(layer, widened(state), bind(feature_weights)(widened(values)))
         sums = _over_time(layer, memory, real_weights(time_weights, time_tensor), widened(bias))
         return [activate(sums), memory.reshape(state.shape)]
 
@@ -50,19 +50,19 @@ def _integer_svdf(layer: Layer) -> Kernel:
     def run(*arrays: np.ndarray) -> list[np.ndarray]:
         values, feature_weights, time_weights, bias, state = arrays
         responses = saturate(to_state(bind(feature_weights)(values)), 8 * state.itemsize)
-        memory = _remember(state, (responses + state_tensor.zero_point).astype(state.dtype))
+        memory = _remember(layer, state, (responses + state_tensor.zero_point).astype(state.dtype))
         sums = _over_time(layer, centered(memory, state_tensor), time_weights, bias)
         return [saturate(to_output(sums) + layer.output.zero_point, 8), memory.reshape(state.shape)]
 
     return run
 
 
-def _remember(state: np.ndarray, responses: np.ndarray) -> np.ndarray:
+def _remember(layer: Layer, state: np.ndarray, responses: np.ndarray) -> np.ndarray:
     """The state as [batch, filters, time], less its oldest responses and with these."""
-    earlier = state.reshape(*responses.shape, -1)[..., 1:]
+    earlier = state.reshape(len(responses), *layer.inputs[2].shape)[..., 1:]
     return np.concatenate([earlier, responses[..., np.newaxis]], -1)
 
 
 def _over_time(layer: Layer, memory: np.ndarray, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    sums = (memory * weights).reshape(*layer.output.shape, -1).sum(-1)
+    sums = (memory * weights).sum(-1).reshape(*layer.output.shape, layer.options["rank"]).sum(-1)
     return sums + bias.ravel() if layer.optional(3) else sums
