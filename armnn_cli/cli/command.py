@@ -1,5 +1,6 @@
 """The click command and its help."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -41,7 +42,8 @@ class _Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         listed = [option for options in SECTIONS.values() for option in options]
         others = [param for param in self.get_params(ctx) if param not in listed]
-        for heading, params in [*SECTIONS.items(), ("Other", others)]:
+        sections: dict[str, Sequence[click.Parameter]] = {**SECTIONS, "Other": others}
+        for heading, params in sections.items():
             with formatter.section(heading):
                 formatter.write_dl([record for param in params if (record := param.get_help_record(ctx))])
 

@@ -170,8 +170,20 @@ DEBUGGING = [
         **_BACKENDS,
     ),
     option("-C --compare-output compare_files", "Compare with outputs that -w saved.", **_FILES),
+    option(
+        "--tolerance",
+        "The relative L2 error that -A, -B and -C allow. By default, 1e-4 for floats and none for integers.",
+        type=FloatRange(0),
+        metavar="ERROR",
+    ),
     flag("-p --print-intermediate-layers print_layers", "Print every layer's outputs."),
     flag("-F --print-intermediate-layers-to-file write_layers", "Write every layer's outputs as .npy."),
+    option(
+        "--layer-folder",
+        "Where -F writes. By default, a new temporary folder.",
+        type=FILE,
+        metavar="FOLDER",
+    ),
     flag("--check-finite", "Name the first layer that gives a NaN or an infinity, and exit with status 3."),
 ]
 

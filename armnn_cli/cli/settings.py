@@ -78,14 +78,20 @@ class Settings:
     compare_litert: bool
     compare_backends: tuple[str, ...]
     compare_files: tuple[str, ...]
+    tolerance: float | None
     print_layers: bool
     write_layers: bool
+    layer_folder: Path | None
     check_finite: bool
 
     @property
     def measures(self) -> bool:
         """A report of timings takes the tensors' place."""
         return self.benchmark or self.profile or self.event_profile or bool(self.profile_outputs)
+
+    @property
+    def compares(self) -> bool:
+        return self.compare_litert or bool(self.compare_backends or self.compare_files)
 
     @property
     def has_stream(self) -> bool:
@@ -104,8 +110,7 @@ class Settings:
 
     @property
     def debugs(self) -> bool:
-        compares = self.compare_litert or self.compare_backends or self.compare_files
-        return bool(compares) or self.print_layers or self.write_layers or self.check_finite
+        return self.compares or self.print_layers or self.write_layers or self.check_finite
 
     def backend_options(self) -> dict[str, Any]:
         """The fields of `BackendOptions`, which are also keywords of `armnn_cli.load`."""

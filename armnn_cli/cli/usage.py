@@ -40,6 +40,8 @@ def _check_needs(s: Settings) -> None:
         ("--max-regression", s.max_regression is not None, "--baseline", s.baseline),
         ("--save-cached-network", s.save_cached_network, "--cached-network-filepath", s.cached_network),
         ("--seed", s.seed is not None, "--random", s.random or s.measures),
+        ("--tolerance", s.tolerance is not None, "-A, -B or -C", s.compares),
+        ("--layer-folder", s.layer_folder, "-F", s.write_layers),
         ("--ground-truth", s.ground_truth, "inputs", has_data),
     ]
     for option, given, need, met in needs:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -39,10 +40,15 @@ def text_line(tensor: Tensor, array: np.ndarray, summarise: bool = False) -> str
     return f"{name}: {' '.join(shown)} ({about})"
 
 
+def armnn_type(tensor: Tensor) -> str:
+    """Arm NN's name for the tensor's type."""
+    names = _ARMNN_QUANTIZED_TYPES if is_quantized(tensor) else _ARMNN_TYPES
+    return (names | _ARMNN_TYPES).get(tensor.dtype.name, tensor.dtype.name.capitalize())
+
+
 def saved_text_line(tensor: Tensor, array: np.ndarray) -> str:
     """What ExecuteNetwork's `-w` writes, but with every digit."""
-    names = _ARMNN_QUANTIZED_TYPES if is_quantized(tensor) else _ARMNN_TYPES
-    type_name = (names | _ARMNN_TYPES).get(array.dtype.name, array.dtype.name.capitalize())
+    type_name = armnn_type(replace(tensor, dtype=array.dtype))
     return f"{printable(tensor.name)}, {type_name} : {' '.join(_words(array))}"
 
 

@@ -68,15 +68,22 @@ def _blocks_of_lines(stream: io.BufferedReader) -> Iterator[str]:
     """Whole lines, as many as have arrived: a live pipe must not be waited on for more."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), True)
     rest = ""
-    while chunk := stream.read1(_BLOCK_BYTES):
+    is_file = stream.seekable()
+    while chunk := stream.read(_BLOCK_BYTES) if is_file else stream.read1(_BLOCK_BYTES):
         text = rest + decoder.decode(chunk)
-        end = text.rfind("\n") + 1
-        if not end and len(text) > _BLOCK_BYTES:
-            end = max(map(text.rfind, " ,;\t")) + 1 or len(text)
+        end = 0 if is_file and not stream.peek(1) else _end_of_whole_lines(text)
         if end:
             yield text[:end]
         rest = text[end:]
     yield rest + decoder.decode(b"", final=True)
+
+
+def _end_of_whole_lines(text: str) -> int:
+    """A line that is too long to hold is cut between two numbers."""
+    end = text.rfind("\n") + 1
+    if not end and len(text) > _BLOCK_BYTES:
+        return max(map(text.rfind, " ,;\t")) + 1 or len(text)
+    return end
 
 
 def _numbers(text: str) -> np.ndarray:

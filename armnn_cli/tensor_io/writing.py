@@ -22,7 +22,9 @@ log = logging.getLogger("armnn_cli")
 
 _FORMAT_OF_EXTENSION = {
     **{f".{name}": name for name in ("npy", "npz", "csv", "json", "png", "raw")},
-    ".jsonl": "json", ".ndjson": "json", ".bin": "raw",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".bin": "raw",
 }
 _OTHER_PICTURES = (".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _HOLD_EVERY_OUTPUT = ("npz", "json")
@@ -74,7 +76,7 @@ def encode(result: Result, form: str) -> bytes:
 
 
 class Stack:
-    """Results as .npy or .npz, with a new first axis if there are several. They wait on disk, not in memory."""
+    """Results as .npy or .npz, with a new first axis if there are several. Many of them wait on disk."""
 
     def __init__(self, file: IO[bytes], form: str, resources: ExitStack) -> None:
         self._file, self._form, self._resources = file, form, resources
@@ -87,8 +89,7 @@ class Stack:
         if not self._count:
             self._first = arrays
             for tensor in result.tensors:
-                spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115 - `resources` closes it.
-                self._spools[tensor.name] = self._resources.enter_context(spool)
+                self._spools[tensor.name] = self._new_spool()
         for array, first, spool in zip(arrays, self._first, self._spools.values(), strict=True):
             if (array.shape, array.dtype) != (first.shape, first.dtype):
                 raise InputError("results of different shapes cannot share a file; put {index} in its name")
@@ -104,6 +105,9 @@ class Stack:
             for name, first in zip(self._spools, self._first, strict=True):
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     self._write_array(member, name, first)
+
+    def _new_spool(self) -> IO[bytes]:
+        return self._resources.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_BYTES))
 
     def _write_array(self, file: IO[bytes], name: str, first: np.ndarray) -> None:
         shape = first.shape if self._count == 1 else (self._count, *first.shape)

@@ -1,0 +1,152 @@
+"""--top, --labels, detections and --ground-truth."""
+
+import numpy as np
+import pytest
+
+from tests import metadata_builder as described
+from tests.cli import models
+from tests.cli.helpers import fail, npy, records, run, succeed
+from tests.cli.models import write
+from tests.model_builder import ModelBuilder
+
+LABELS = ["ant", "bee, worker", "cat", "dog"]
+SCORES = "0.125 0.5 0.25 0.125"
+
+
+def test_top_as_text_and_json():
+    model, labels = models.echo(), write("labels.txt", "\n".join(LABELS))
+    assert succeed(model, "-", "--top", 1, stdin=SCORES).stdout == "1\t0.5000\n"
+    result = succeed(model, "-", "--top", 3, "--labels", labels, stdin=SCORES)
+    assert result.stdout == "1\t0.5000\tbee, worker\n2\t0.2500\tcat\n0\t0.1250\tant\n"
+    [record] = records(model, "-", "--top", 1, "--labels", labels, stdin=SCORES)
+    assert record == {"input": "-", "sample": 0, "top": [{"index": 1, "label": "bee, worker", "score": 0.5}]}
+
+
+def test_several_files_are_named_and_scores_are_real_values():
+    model = models.echo((1, 2), "uint8", scale=1 / 256)
+    result = succeed(model, write("a.txt", "192 64"), write("b.txt", "0 128"), "--top", 2, "--min-score", 0.4)
+    assert result.stdout == "a.txt\t0\t0.7500\nb.txt\t1\t0.5000\n"
+
+
+def test_labels_come_from_the_metadata_unless_a_file_is_given():
+    model = models.echo(outputs=[described.scores(LABELS)])
+    assert succeed(model, "-", "--top", 1, stdin=SCORES).stdout.endswith("bee, worker\n")
+    result = succeed(model, "-", "--labels", write("labels.txt", "a\n\x1b[1mb\nc\nd"), stdin=SCORES)
+    assert result.stdout.splitlines()[0] == "1\t0.5000\t\\x1b[1mb"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("l.txt", "\ufeffant\r\nbee, worker \r\ncat\r\ndog\r\n\r\n"),
+        ("l.txt", "\nant\n\nbee, worker\n\ncat\n\ndog"),
+        ("l.txt", "0  ant\n1  bee, worker\n2  cat\n3  dog"),
+        ("l.txt", "0:ant\n3:dog\n1:bee, worker\n2:cat"),
+        ("l.csv", 'index,name\n0,ant\n1,"bee, worker"\n2,cat\n3,dog'),
+        ("l.json", '["ant", "bee, worker", "cat", "dog"]'),
+        ("l.json", '{"id2label": {"1": "bee, worker", "0": "ant", "2": "cat", "3": "dog"}}'),
+    ],
+)
+def test_forms_of_label_file(name, text):
+    [record] = records(models.echo(), "-", "--top", 4, "--labels", write(name, text), stdin="4 3 2 1")
+    assert [entry["label"] for entry in record["top"]] == LABELS
+
+
+def test_labels_that_start_with_numbers_are_not_numbered():
+    labels = ["20 km/h", "30 km/h", "50 km/h", "80 km/h"]
+    name = write("l.txt", "\n".join(labels))
+    [record] = records(models.echo(), "-", "--top", 4, "--labels", name, stdin="4 3 2 1")
+    assert [entry["label"] for entry in record["top"]] == labels
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a\nb\nc", "expected 4 labels, one for each class, but l.txt has 3; is a first line"),
+        ("", "holds no labels"),
+        ("a\nb\nc\nd".encode("utf-16"), "UTF-16"),
+        ("é\nb\nc\nd".encode("cp1252"), "not UTF-8"),
+    ],
+)
+def test_faulty_label_files(content, cause):
+    assert cause in fail(models.echo(), "--top", 1, "--labels", write("l.txt", content))
+
+
+def test_top_does_not_guess_the_output_or_mix_a_batch():
+    assert "Choose one with -o" in fail(models.sum_and_difference(), "--top", 1)
+    assert (
+        succeed("model.tflite", "-", "--top", 1, "-o", "difference", stdin="5 6 0 2").stdout == "0\t5.0000\n"
+    )
+    assert "expected a row of scores" in fail(models.echo((2, 4)), "--top", 1)
+
+
+def test_a_masks_classes_are_ranked_by_area():
+    result = succeed(models.echo((1, 2, 2), "int64"), "-", "--top", 5, stdin="7 2 7 7")
+    assert result.stdout == "7\t0.7500\n2\t0.2500\n"
+
+
+def test_detections_are_labelled():
+    model, labels, scores = models.detector(), write("l.txt", "cat\ndog"), "0 0.5 0  0 0 0.75"
+    [record] = records(model, "-", "--labels", labels, stdin=scores)
+    dog = {"index": 1, "label": "dog", "score": 0.75, "box": {"top": 0.5, "left": 0, "bottom": 1, "right": 1}}
+    assert len(record["outputs"]) == 4
+    assert [found["label"] for found in record["detections"]] == ["dog", "cat"]
+    assert record["detections"][0] == dog
+    assert records(model, "-", "--labels", labels, "--top", 1, stdin=scores)[0]["top"] == [dog]
+    result = succeed(model, "-", "--labels", labels, "--min-score", 0.6, stdin=scores)
+    assert result.stdout == "1\t0.7500\t0.500 0.000 1.000 1.000\tdog\n"
+
+
+def test_a_detector_known_by_its_metadata():
+    model = ModelBuilder()
+    model.output(*(model.op("ABS", [model.input(shape)]) for shape in [(1, 1), (1, 1, 4), (1, 1)]))
+    outputs = [described.plain("score"), described.boxes((0, 1, 2, 3)), described.classes(["cat", "dog"])]
+    name = models.save(described.build_with_metadata(model, outputs=outputs))
+    [record] = records(name, "-", stdin="0.5  1 2 3 4  1")
+    box = {"left": 1, "top": 2, "right": 3, "bottom": 4}
+    assert record["detections"] == [{"index": 1, "label": "dog", "score": 0.5, "box": box}]
+
+
+@pytest.fixture
+def labelled_set():
+    """Three files that rank six classes from the first to the last."""
+    for name in ("a", "b", "c d"):
+        write(f"set/{name}.txt", "6 5 4 3 2 1")
+    return models.echo((1, 6), outputs=[described.scores([*LABELS, "eel", "red fox"])]), "set"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("truth.txt", "0\n1\n5\n"),
+        ("truth.txt", "label\r\nant\r\nbee, worker\r\nred fox\r\n"),
+        ("truth.txt", "c d.txt red fox\nb.txt 1\na.txt 0\nunused.txt 2"),
+        ("truth.csv", 'file,class\nset/a.txt,ant\nb,"bee, worker"\n"set\\c d.txt",5'),
+        ("truth.npy", npy(np.array([0, 1, 5]))),
+    ],
+    ids=["numbers", "labels", "names", "table", "array"],
+)
+def test_accuracy(labelled_set, name, content):
+    result = succeed(*labelled_set, "--ground-truth", write(name, content))
+    assert result.stdout == "top-1 accuracy: 33.33% (1 of 3)\ntop-5 accuracy: 66.67% (2 of 3)\n"
+    assert records(*labelled_set, "--ground-truth", name) == [{"samples": 3, "top1": 1 / 3, "top5": 2 / 3}]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("0\n1", "has 2 classes, but there are more samples"),
+        ("0\n1\n2\n3", "has 4 classes for 3 samples"),
+        ("0\n1\n6", "line 3: expected a class in 0..5, got 6"),
+        ("0\nemu\n1", "line 2: expected a class number or a known label, got 'emu'"),
+        ("a.txt 0\nb.txt 1", "has no class for set/c d.txt"),
+    ],
+)
+def test_faulty_ground_truth(labelled_set, content, cause):
+    assert cause in fail(*labelled_set, "--ground-truth", write("truth.txt", content))
+
+
+def test_a_bad_file_does_not_shift_the_true_classes(labelled_set):
+    write("set/a.txt", "1 2")
+    result = run(*labelled_set, "--ground-truth", write("truth.txt", "5\n0\n0"), "--keep-going")
+    assert (result.exit_code, result.stdout.splitlines()[0]) == (1, "top-1 accuracy: 100.00% (2 of 2)")
