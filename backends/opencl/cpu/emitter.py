@@ -29,6 +29,12 @@ class CpuEmitter(Emitter):
         self.scratch_bytes += -(-(buffer.nbytes + SLACK) // ALIGNMENT) * ALIGNMENT
         return buffer
 
+    def mutable(self, start: str, type: Type = "int", width: int = 1) -> str:
+        """The name of a new C variable."""
+        name = self.fresh_name("state")
+        self.line(f"{c_type(type, width)} {name} = {start};")
+        return name
+
     @contextmanager
     def block(self, head: str = "") -> Iterator[None]:
         with super().block(f"AS_WRITTEN {head}" if head.startswith("for") else head):

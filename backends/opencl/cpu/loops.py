@@ -7,6 +7,7 @@ from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.ir.expr import Expr, Operand, apply, const, variable
 
 WIDEST_VECTOR = 16
+Span = tuple[Operand, Operand]
 
 
 def ceil_div(amount: int, unit: int) -> int:
@@ -18,22 +19,36 @@ def vector_width(extent: int, widest: int = WIDEST_VECTOR) -> int:
     return min(1 << (max(extent, 1).bit_length() - 1), widest)
 
 
+def snug_width(extent: int, lanes: int) -> int:
+    """As `vector_width`, but no wider than a register where the overlap would then be large."""
+    width = vector_width(extent)
+    return lanes if width > lanes and -extent % width >= max(lanes, extent / 8) else width
+
+
 def block_start(block: Expr, size: int, extent: int) -> Expr:
-    return apply("min", block * size, extent - size)
+    return apply("min", block * size, max(extent - size, 0))
 
 
 @contextmanager
-def counting(
-    code: CpuEmitter, extent: int, start: Operand = 0, stop: Operand | None = None
-) -> Iterator[Expr]:
+def counting(code: CpuEmitter, extent: int, span: Span | None = None) -> Iterator[Expr]:
     """A loop over `range(extent)`, or over a part of it."""
+    if extent == 1 and span is None:
+        yield const(0)
+        return
     index = variable("index", extent)
-    with code.loop(index, code.value(const(start)), code.value(const(extent if stop is None else stop))):
+    with code.loop(index, *(code.value(const(end)) for end in span or (0, extent))):
         yield index
 
 
-def share(part: Expr, extent: int) -> tuple[Expr, Expr]:
-    """The start and stop of one of `part.extent` nearly equal parts of `range(extent)`."""
-    whole, rest = divmod(extent, part.extent)
-    start, stop = (edge * whole + edge * rest // part.extent for edge in (part, part + 1))
+@contextmanager
+def blocks(code: CpuEmitter, extent: int, size: int) -> Iterator[Expr]:
+    """A loop over where the blocks of `range(extent)` start."""
+    with counting(code, ceil_div(extent, size)) as block:
+        yield block_start(block, size, extent)
+
+
+def share(part: Expr, parts: int, extent: int) -> tuple[Expr, Expr]:
+    """The start and stop of one of several nearly equal parts of `range(extent)`."""
+    whole, rest = divmod(extent, parts)
+    start, stop = (edge * whole + edge * rest // parts for edge in (part, part + 1))
     return start, stop

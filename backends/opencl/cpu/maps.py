@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 from armnn_cli.backends.opencl.codegen.emitter import lane_variable
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
-from armnn_cli.backends.opencl.cpu.loops import block_start, ceil_div, counting, share, vector_width
+from armnn_cli.backends.opencl.cpu.loops import (
+    block_start,
+    ceil_div,
+    counting,
+    share,
+    snug_width,
+    vector_width,
+)
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.ir.expr import (
     Expr,
@@ -54,7 +61,7 @@ def map_step(stage: Stage, processor: Processor) -> Step:
     with ExitStack() as stack:
         if shared:
             size = _size(loops[:shared])
-            piece = stack.enter_context(counting(code, size, *share(tile, size)))
+            piece = stack.enter_context(counting(code, size, share(tile, tiles, size)))
             for loop, position in zip(loops, unflatten(piece, nest.stage.shape[:shared]), strict=False):
                 code.bind(loop, code.value(position))
         for loop in loops[shared:]:
@@ -110,9 +117,7 @@ def _cheapest_nest(stage: Map, processor: Processor) -> _Nest:
 
 
 def _along(stage: Map, axis: Expr, processor: Processor) -> Map:
-    width = vector_width(axis.extent)
-    if width > processor.lanes and axis.extent == width + processor.lanes:
-        width = processor.lanes
+    width = snug_width(axis.extent, processor.lanes)
     block = variable("block", ceil_div(axis.extent, width))
     position = block_start(block, width, axis.extent) + lanes(width)
     axes = tuple(block if other is axis else other for other in stage.axes)
@@ -125,7 +130,7 @@ def _without_single_loops(stage: Map) -> Map:
 
 
 def _reduction_in_lanes(node: Expr) -> Expr:
-    """A reduction with a single result, as whole vectors along an axis that it reads in order, and the rest."""
+    """A reduction with a single result, as vectors along an axis that it reads in order, and a rest."""
     if node.op != "reduce" or node.width > 1 or node.args[0].width > 1:
         return node
     body, *over = node.args

@@ -46,9 +46,10 @@ def library(name: str) -> str:
     return (Path(__file__).parent / f"{name}.cl").read_text(encoding="utf-8")
 
 
-def kernel_source(image: Image, layout: Layout) -> str:
+def kernel_source(image: Image, layout: Layout, lanes: int) -> str:
     calls = image.calls
     sizes = {
+        "LANES": lanes,
         "WORKERS": layout.workers,
         "STEPS": len(calls),
         "CLOCKS_PER_WORKER": layout.clocks_per_worker,
@@ -60,6 +61,7 @@ def kernel_source(image: Image, layout: Layout) -> str:
             library("vectors"),
             library("host"),
             *(f"#define {name} {value}" for name, value in sizes.items()),
+            library("dot"),
             _table("uint step_ends", accumulate((call.tiles for call in calls), initial=0)),
             _table("uint step_functions", (call.function for call in calls)),
             _table("uint step_places", accumulate((len(call.arguments) for call in calls), initial=0)),

@@ -6,15 +6,19 @@
 #pragma clang diagnostic ignored "-Weverything"
 
 // `float8_at` is a `float8` at any address, in memory that may also be used as another type.
-#define AT(T) typedef T T##_at __attribute__((aligned(1), may_alias));
-#define AT_EVERY_WIDTH(T) AT(T) AT(T##2) AT(T##4) AT(T##8) AT(T##16)
+#define ANYWHERE(T) typedef T T##_at __attribute__((aligned(1), may_alias));
+#define AT_EVERY_WIDTH(T) \
+  typedef T T##32 __attribute__((ext_vector_type(32))); \
+  ANYWHERE(T) ANYWHERE(T##2) ANYWHERE(T##4) ANYWHERE(T##8) ANYWHERE(T##16) ANYWHERE(T##32)
 AT_EVERY_WIDTH(char) AT_EVERY_WIDTH(short) AT_EVERY_WIDTH(int) AT_EVERY_WIDTH(long)
 AT_EVERY_WIDTH(uchar) AT_EVERY_WIDTH(ushort) AT_EVERY_WIDTH(uint) AT_EVERY_WIDTH(float)
 #ifdef cl_khr_fp64
 AT_EVERY_WIDTH(double)
 #endif
 
+#define AS __builtin_astype
 #define CONVERT __builtin_convertvector
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #define SHUFFLE __builtin_shufflevector
 
 #if __has_builtin(__builtin_elementwise_roundeven)

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from armnn_cli.backends.opencl.codegen.linker import Image, aligned_bytes
-from armnn_cli.backends.opencl.cpu.source import Layout, kernel_source
+from armnn_cli.backends.opencl.cpu.source import Layout
 from armnn_cli.backends.opencl.driver import Device, as_device_error, device_errors
 from armnn_cli.backends.opencl.ir.stages import Port
 from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
@@ -22,11 +22,17 @@ def _in_place(device: Device, memory: np.ndarray) -> cl.Buffer:
 
 class CpuWorkload(Workload):
     def __init__(
-        self, device: Device, image: Image, layout: Layout, inputs: Sequence[Port], outputs: Sequence[Port]
+        self,
+        device: Device,
+        source: str,
+        image: Image,
+        layout: Layout,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
     ) -> None:
         self._device, self._image, self._layout = device, image, layout
         self._inputs, self._outputs = inputs, outputs
-        self._program = device.build(kernel_source(image, layout))
+        self._program = device.build(source)
         with device_errors("allocating memory"):
             self._weights = _in_place(device, image.weights)
         self._idle = [self._new_memory()]

@@ -1,0 +1,49 @@
+// Integer multiply-adds on `int` vectors of LANES lanes. Each lane of `left` and `right` holds two 16-bit
+// values or four bytes, and their products are added to the same lane of `sum`. Weights, on the right, are signed.
+// Assembly keeps each product next to its sum; left to itself, the compiler runs out of registers.
+
+#if (LANES == 16 && defined(__AVX512BW__)) || (LANES == 8 && defined(__AVX2__))
+#if LANES == 16 && defined(__AVX512VNNI__)
+#define VNNI(op, sum, left, right) __asm__(op " %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right))
+#elif LANES == 8 && defined(__AVXVNNI__)
+#define VNNI(op, sum, left, right) __asm__("%{vex%} " op " %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right))
+#else
+#define DOT_SHORT(sum, left, right) { \
+  __typeof__(sum) products; \
+  __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(left), "v"(right)); }
+#endif
+#elif LANES == 4 && defined(__SSE2__)
+#define DOT_SHORT(sum, left, right) sum += __builtin_ia32_pmaddwd128(as_short8(left), as_short8(right))
+#elif LANES == 4 && defined(__aarch64__)
+#define DOT_SHORT(sum, left, right) { \
+  int4 low, high; \
+  __asm__("smull %0.4s, %2.4h, %3.4h\n smull2 %1.4s, %2.8h, %3.8h\n addp %0.4s, %0.4s, %1.4s" \
+          : "=&w"(low), "=w"(high) : "w"(left), "w"(right)); \
+  sum += low; }
+#ifdef __ARM_FEATURE_DOTPROD
+#define DOT_CHAR(sum, left, right) __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right))
+#endif
+#endif
+
+#ifdef VNNI
+#define DOT_SHORT(sum, left, right) VNNI("vpdpwssd", sum, left, right)
+#define DOT_UCHAR(sum, left, right) VNNI("vpdpbusd", sum, left, right)
+#endif
+
+// The same in plain vector arithmetic.
+#define CHAR_AT(word, n) (word << (24 - 8 * n) >> 24)
+#define UCHAR_AT(word, n) (word >> (8 * n) & 255)
+#define DOT_BYTES(AT, sum, left, right) \
+  sum += AT(left, 0) * CHAR_AT(right, 0) + AT(left, 1) * CHAR_AT(right, 1) \
+       + AT(left, 2) * CHAR_AT(right, 2) + AT(left, 3) * CHAR_AT(right, 3)
+#ifndef DOT_SHORT
+#define DOT_SHORT(sum, left, right) sum += (left << 16 >> 16) * (right << 16 >> 16) + (left >> 16) * (right >> 16)
+#endif
+#ifndef DOT_CHAR
+#define DOT_CHAR(sum, left, right) DOT_BYTES(CHAR_AT, sum, left, right)
+#endif
+#ifndef DOT_UCHAR
+#define DOT_UCHAR(sum, left, right) DOT_BYTES(UCHAR_AT, sum, left, right)
+#endif
+
+#define DOT_FLOAT(sum, left, right) sum += left * right
