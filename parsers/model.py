@@ -8,6 +8,7 @@ from armnn_cli.network.validation import validate
 from armnn_cli.parsers import schema
 from armnn_cli.parsers.options import builtin_options, custom_options
 from armnn_cli.parsers.source import Source, open_model
+from armnn_cli.parsers.stablehlo import translate_stablehlo
 from armnn_cli.parsers.tables import Table
 from armnn_cli.parsers.tensors import TensorReader, pick
 from armnn_cli.parsers.variables import spell_out_variables
@@ -39,6 +40,7 @@ def parse(source: Source) -> Network:
             network.signatures[key] = _signature(table, tensors)
         except ArmnnError as error:
             raise error.within(f"signature {key!r}") from None
+    translate_stablehlo(network)
     validate(network)
     return network
 

@@ -14,7 +14,7 @@ from armnn_cli.network.tensor import Tensor
 def macs(layer: Layer) -> int:
     """The multiply-accumulates of one run; 0 while a shape that they depend on is unknown."""
     count = _MAC_RULES.get(layer.op)
-    if count is None or any(tensor.dynamic for tensor in (*layer.inputs, *layer.outputs)):
+    if count is None or layer.dynamic:
         return 0
     return count(layer)
 

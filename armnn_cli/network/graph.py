@@ -35,6 +35,11 @@ class Layer:
     def given_inputs(self) -> list[Tensor]:
         return [tensor for tensor in self.inputs if tensor is not ABSENT]
 
+    @property
+    def dynamic(self) -> bool:
+        """Whether the shape of one of its tensors is known only when it runs."""
+        return any(tensor.dynamic for tensor in (*self.inputs, *self.outputs))
+
     def describe(self) -> str:
         """How messages name the layer, as in `CONV_2D (operator 3)`."""
         return f"{self.op} (operator {self.operators[0]})" if self.operators else self.op

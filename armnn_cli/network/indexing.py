@@ -161,7 +161,7 @@ def _subscript(layer: Layer) -> list[object]:
 
 
 def nearest_positions(layer: Layer, size: int, new_size: int) -> np.ndarray:
-    """For each output position along an axis of RESIZE_NEAREST_NEIGHBOR, the input position that it copies."""
+    """For each output position along an axis of RESIZE_NEAREST_NEIGHBOR, the input position it copies."""
     aligned = layer.options["align_corners"]
     gaps = 1 if aligned and new_size > 1 else 0
     offset = 0.5 if layer.options["half_pixel_centers"] else 0.0

@@ -1,5 +1,7 @@
 """Reading a layer's operands, with errors that name the operator and the tensor."""
 
+import math
+
 import numpy as np
 
 from armnn_cli.errors import ModelError
@@ -52,6 +54,13 @@ def positive_option(layer: Layer, name: str) -> int:
     value = layer.options.get(name)
     if not isinstance(value, int) or value < 1:
         raise ModelError(f"{layer.describe()}: {name} must be a positive integer, not {value!r}")
+    return value
+
+
+def number_option(layer: Layer, name: str) -> float:
+    value = layer.options.get(name)
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        raise ModelError(f"{layer.describe()}: {name} must be a finite number, not {value!r}")
     return value
 
 

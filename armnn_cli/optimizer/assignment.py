@@ -32,7 +32,7 @@ def require_supported(placements: Mapping[Layer, Placement]) -> None:
     refused: dict[tuple[str, str], list[Layer]] = {}
     for layer, placement in placements.items():
         if placement.backend is None:
-            refused.setdefault((layer.op, _join_reasons(placement.refusals)), []).append(layer)
+            refused.setdefault((layer.op, join_reasons(placement.refusals)), []).append(layer)
     if refused:
         kinds = [f"{_name_layers(layers)} [{reasons}]" for (_, reasons), layers in refused.items()]
         raise UnsupportedError(f"no listed backend can run {'; '.join(kinds)}")
@@ -41,11 +41,11 @@ def require_supported(placements: Mapping[Layer, Placement]) -> None:
 def _place(layer: Layer, backends: Sequence[Backend]) -> Placement:
     if layer.op in RUNTIME_OPS:
         return Placement(RUNTIME)
-    dynamic = any(tensor.dynamic for tensor in (*layer.inputs, *layer.outputs))
-    refusals = {}
+    dynamic = layer.dynamic
+    refusals: dict[str, str] = {}
     for backend in backends:
         if dynamic and backend.id != DYNAMIC_BACKEND:
-            reason: str | None = f"a shape depends on data, which needs {DYNAMIC_BACKEND}"
+            reason: str | None = f"a shape is not known before the run, which needs {DYNAMIC_BACKEND}"
         else:
             reason = backend.refusal(layer)
         if reason is None:
@@ -54,11 +54,12 @@ def _place(layer: Layer, backends: Sequence[Backend]) -> Placement:
     return Placement(None, refusals)
 
 
-def _join_reasons(refusals: Mapping[str, str]) -> str:
+def join_reasons(refusals: Mapping[str, str], verdict: str = "") -> str:
+    """One line, in which the backends that give the same reason are named together."""
     backends: dict[str, list[str]] = {}
     for backend, reason in refusals.items():
         backends.setdefault(reason, []).append(backend)
-    return "; ".join(f"{', '.join(ids)}: {reason}" for reason, ids in backends.items())
+    return "; ".join(f"{', '.join(ids)}{verdict}: {reason}" for reason, ids in backends.items())
 
 
 def _name_layers(layers: Sequence[Layer]) -> str:

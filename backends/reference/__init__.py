@@ -10,12 +10,15 @@ from armnn_cli.backends.reference import (  # noqa: F401
     layout,
     lookups,
     matrices,
+    mediapipe,
     normalizations,
     pools,
     recurrent,
     reductions,
+    sampling,
     selection,
     spectra,
+    stablehlo,
     unary,
 )
 from armnn_cli.backends.reference.backend import ReferenceBackend

@@ -33,8 +33,10 @@ class ReferenceBackend(Backend):
         return None
 
     def compile(self, graph: Graph) -> Workload:
-        kernels = [self._accepted.pop(layer, None) or prepare(layer, self._options) for layer in graph.layers]
-        return ReferenceWorkload(graph, kernels)
+        return ReferenceWorkload(graph, [self._take_kernel(layer) for layer in graph.layers])
+
+    def _take_kernel(self, layer: Layer) -> Prepared:
+        return self._accepted.pop(layer) if layer in self._accepted else prepare(layer, self._options)
 
     def ceilings(self) -> Ceilings:
         matrix = np.ones((PROBE_MATRIX_SIDE, PROBE_MATRIX_SIDE), np.float32)

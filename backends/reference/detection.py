@@ -28,7 +28,7 @@ def non_max_suppression(
     layer: Layer, corners: np.ndarray, scores: np.ndarray, _: np.ndarray, *settings: np.ndarray
 ) -> list[np.ndarray]:
     """With a positive sigma, each chosen box also lowers the scores of those that it overlaps a little."""
-    most_overlap, least_score, sigma = np.float32([*(value.item() for value in settings), 0][:3])
+    most_overlap, least_score, sigma = np.array([*(value.item() for value in settings), 0], np.float32)[:3]
     if sigma < 0:
         raise InputError(f"{layer.describe()}: the sigma {sigma} is negative")
     boxes = np.sort(corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
@@ -70,7 +70,7 @@ def _real(values: np.ndarray, tensor: Tensor) -> np.ndarray:
 
 def _decode(layer: Layer, encodings: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Both hold centres and sizes: an encoding shifts its anchor and stretches it."""
-    divisors = np.float32([layer.options[f"{name}_scale"] for name in "yxhw"])
+    divisors = np.array([layer.options[f"{name}_scale"] for name in "yxhw"], np.float32)
     changes = encodings[:, :4].astype(np.float64) / divisors
     centres = (changes[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
     halves = (0.5 * np.exp(changes[:, 2:]) * anchors[:, 2:]).astype(np.float32)

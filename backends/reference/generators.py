@@ -51,12 +51,15 @@ def one_hot(layer: Layer, indices: np.ndarray, _: np.ndarray, on: np.ndarray, of
 
 @plain_kernel("MATRIX_DIAG")
 def matrix_diag(layer: Layer, diagonal: np.ndarray) -> np.ndarray:
-    return matrix_set_diag(layer, np.zeros(layer.output.shape, diagonal.dtype), diagonal)
+    return _write_diagonal(np.zeros(layer.output.shape, diagonal.dtype), diagonal)
 
 
 @plain_kernel("MATRIX_SET_DIAG")
 def matrix_set_diag(layer: Layer, matrices: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
-    result = matrices.copy()
+    return _write_diagonal(matrices.copy(), diagonal)
+
+
+def _write_diagonal(matrices: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     positions = np.arange(diagonal.shape[-1])
-    result[..., positions, positions] = diagonal
-    return result
+    matrices[..., positions, positions] = diagonal
+    return matrices

@@ -14,7 +14,7 @@ from armnn_cli.network.indexing import gather_axes
 from armnn_cli.network.quantization import dequantize
 
 
-def _checked(layer: Layer, indices: np.ndarray, size: int) -> np.ndarray:
+def checked_indices(layer: Layer, indices: np.ndarray, size: int) -> np.ndarray:
     """NumPy would count a negative index from the end, where LiteRT gives an error."""
     outside = (indices < 0) | (indices >= size)
     if outside.any():
@@ -26,7 +26,7 @@ def _flat_positions(layer: Layer, coordinates: np.ndarray, shape: tuple[int, ...
     """Coordinates, along the last axis, as positions in that shape when it is flattened."""
     positions = np.zeros(coordinates.shape[:-1], np.intp)
     for axis, size in enumerate(shape):
-        positions = positions * size + _checked(layer, coordinates[..., axis], size).astype(np.intp)
+        positions = positions * size + checked_indices(layer, coordinates[..., axis], size).astype(np.intp)
     return positions
 
 
@@ -38,7 +38,7 @@ def _as_rows(values: np.ndarray, axes: int) -> np.ndarray:
 @plain_kernel("GATHER")
 def gather(layer: Layer, table: np.ndarray, indices: np.ndarray) -> np.ndarray:
     axis, shared = gather_axes(layer)
-    _checked(layer, indices, table.shape[axis])
+    checked_indices(layer, indices, table.shape[axis])
     if not shared:
         return table.take(indices, axis)
     tables = np.moveaxis(_as_rows(table, shared), axis - shared + 1, 1)
@@ -73,7 +73,7 @@ def sparse_to_dense(
 
 @plain_kernel("EMBEDDING_LOOKUP")
 def embedding_lookup(layer: Layer, indices: np.ndarray, table: np.ndarray) -> np.ndarray:
-    rows = table[_checked(layer, indices, len(table))]
+    rows = table[checked_indices(layer, indices, len(table))]
     if table.dtype == layer.output.dtype or table.dtype.kind not in "iu":
         return rows
     # Old converters stored signed weights under the type uint8.
@@ -119,7 +119,7 @@ def reverse_sequence(layer: Layer, values: np.ndarray, lengths: np.ndarray) -> n
     axes = layer.options["batch_dim"], layer.options["seq_dim"]
     sequences = np.moveaxis(values, axes, (0, 1))
     steps = np.arange(sequences.shape[1])
-    ends = _checked(layer, lengths, len(steps) + 1)[:, None]
+    ends = checked_indices(layer, lengths, len(steps) + 1)[:, None]
     sources = np.where(steps < ends, ends - 1 - steps, steps)
     return np.moveaxis(sequences[np.arange(len(sequences))[:, None], sources], (0, 1), axes)
 
@@ -136,5 +136,5 @@ def reduce_segments(layer: Layer, values: np.ndarray, segments: np.ndarray, *_: 
     }[layer.op.rpartition("_")[2]]
     result = np.full(layer.output.shape, identity, values.dtype)
     kept = segments >= 0
-    combine.at(result, _checked(layer, segments[kept], len(result)), values[kept])
+    combine.at(result, checked_indices(layer, segments[kept], len(result)), values[kept])
     return result

@@ -21,7 +21,7 @@ def prepare(layer: Layer, options: BackendOptions) -> Prepared:
     if factory is None:
         raise UnsupportedError("no kernel for this operator")
     kernel = factory(layer, options)
-    is_dynamic = any(tensor.dynamic for tensor in (*layer.inputs, *layer.outputs))
+    is_dynamic = layer.dynamic
 
     def run(*arrays: np.ndarray) -> list[np.ndarray]:
         # Infinities, NaNs and integer wrap-around are results here, as they are in LiteRT.

@@ -19,14 +19,13 @@ class Step:
     expired: list[Tensor]
     """The tensors that nothing needs after this step."""
 
-    def run(self, values: Values) -> int:
-        """Put the layer's outputs into `values`. Returns the bytes that it read and wrote."""
-        operands = [values[tensor] for tensor in self.layer.inputs]
-        results = self.compute(*operands)
+    def run(self, values: Values) -> list[np.ndarray]:
+        """Put the layer's outputs into `values`, and return them."""
+        results = self.compute(*(values[tensor] for tensor in self.layer.inputs))
         values.update(zip(self.layer.outputs, results, strict=True))
         for tensor in self.expired:
             del values[tensor]
-        return sum(array.nbytes for array in (*operands, *results))
+        return results
 
 
 class ReferenceWorkload(Workload):
@@ -49,9 +48,13 @@ class ReferenceWorkload(Workload):
         values = self._start(inputs)
         timings = []
         for step in self._steps:
+            operands = [values[tensor] for tensor in step.layer.inputs]
             start = time.perf_counter_ns()
-            moved = step.run(values)
-            timings.append((step.layer, start, time.perf_counter_ns(), moved))
+            results = step.run(values)
+            end = time.perf_counter_ns()
+            # The profile knows what other layers move from their shapes.
+            moved = sum(array.nbytes for array in operands + results) if step.layer.dynamic else 0
+            timings.append((step.layer, start, end, moved))
         events = [
             Event("layer", start - origin, end - origin, (layer,), "numpy", moved)
             for layer, start, end, moved in timings

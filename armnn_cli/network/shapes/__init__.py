@@ -10,7 +10,10 @@ from armnn_cli.network.shapes import (  # noqa: F401
     generators,
     layout,
     lookups,
+    mediapipe,
     recurrent,
+    spectra,
+    stablehlo,
     windows,
 )
 from armnn_cli.network.shapes.registry import check_operand_count, has_rule, infer_shapes

@@ -7,7 +7,6 @@ from armnn_cli.network.operands import (
     require_min_rank,
     require_rank,
     require_size,
-    sizes,
 )
 from armnn_cli.network.shapes.elementwise import broadcast
 from armnn_cli.network.shapes.registry import rule
@@ -57,11 +56,3 @@ def arg_extreme(layer: Layer) -> Shape:
 def cumulative_sum(layer: Layer) -> Shape:
     operand_axis(layer)
     return layer.inputs[0].shape
-
-
-@rule("RFFT2D", inputs=2)
-def real_fft(layer: Layer) -> Shape:
-    shape = require_min_rank(layer, layer.inputs[0], 2)
-    height, width = sizes(layer, 1, 2)
-    require(layer, layer.inputs[1], height * width > 0, "must hold positive lengths")
-    return (*shape[:-2], height, width // 2 + 1)

@@ -1,8 +1,8 @@
 """Operators that choose among overlapping boxes."""
 
-from armnn_cli.errors import ModelError
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.operands import (
+    number_option,
     positive_option,
     require,
     require_rank,
@@ -44,7 +44,6 @@ def detection_post_process(layer: Layer) -> list[Shape]:
 
 def _check_detection_options(layer: Layer) -> None:
     for name in DETECTION_NUMBERS:
-        if not isinstance(layer.options.get(name), int | float):
-            raise ModelError(f"{layer.describe()}: {name} must be a number")
+        number_option(layer, name)
     if layer.options.get("use_regular_nms") and "detections_per_class" in layer.options:
         positive_option(layer, "detections_per_class")

@@ -79,3 +79,15 @@ def matrix_set_diag(layer: Layer) -> Shape:
     shape = require_min_rank(layer, layer.inputs[0], 2)
     require_shape(layer, layer.inputs[1], (*shape[:-2], min(shape[-2:])))
     return shape
+
+
+@rule("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL")
+def random_values(layer: Layer) -> Shape:
+    return sizes(layer, 0)
+
+
+@rule("MULTINOMIAL", inputs=2)
+def multinomial(layer: Layer) -> Shape:
+    batch, classes = require_rank(layer, layer.inputs[0], 2)
+    require(layer, layer.inputs[0], classes > 0, "has no classes to draw from")
+    return (batch, *sizes(layer, 1, 1))

@@ -20,10 +20,10 @@ from armnn_cli.network.shapes.registry import ANY_NUMBER, rule
 from armnn_cli.network.tensor import Shape
 
 
-@rule("RESHAPE", optional=1)
+@rule("RESHAPE", inputs=2)
 def reshape(layer: Layer) -> Shape:
     source = layer.inputs[0]
-    requested = _requested_shape(layer)
+    requested = integers(layer, 1)
     shape = list(requested)
     if shape.count(-1) == 1:
         # As in TensorFlow, an empty tensor's free size follows from the sizes that are not 0.
@@ -33,17 +33,6 @@ def reshape(layer: Layer) -> Shape:
     fits = min(shape, default=0) >= 0 and math.prod(shape) == source.size
     require(layer, source, fits, f"cannot take the shape {list(requested)}")
     return tuple(shape)
-
-
-def _requested_shape(layer: Layer) -> Shape:
-    """The second input wins over the options if it is a vector of integers."""
-    operand = layer.optional(1)
-    if operand is not None and len(operand.shape) == 1 and operand.dtype.kind == "i":
-        return integers(layer, 1)
-    stored = layer.options.get("new_shape")
-    shape = () if stored is None else tuple(map(int, stored))
-    # Old converters wrote a scalar's shape as [0].
-    return () if shape == (0,) and layer.inputs[0].size == 1 else shape
 
 
 @rule("SQUEEZE")

@@ -114,8 +114,8 @@ def _basic_lstm(layer: Layer) -> list[Shape]:
     require_shape(layer, cell, (batch, width))
     require_shape(layer, weights, (4 * width, depth + width))
     require_shape(layer, bias, (4 * width,))
-    own = [(batch, width), (batch, width), (batch, depth + width), (batch, 4 * width)]
-    return own + [(batch, width)] * (len(layer.outputs) - len(own))
+    own: list[Shape] = [(batch, width), (batch, width), (batch, depth + width), (batch, 4 * width)]
+    return own + own[:1] * (len(layer.outputs) - len(own))
 
 
 def _depths(layer: Layer, auxiliary: int) -> tuple[int, int]:

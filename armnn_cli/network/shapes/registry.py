@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from armnn_cli.errors import ModelError
 from armnn_cli.network.graph import Layer
@@ -10,6 +11,7 @@ from armnn_cli.network.tensor import ABSENT, Shape
 
 Infer = Callable[[Layer], Shape | list[Shape]]
 """Gives the one output's shape, or a list with a shape for each output."""
+F = TypeVar("F", bound=Infer)
 ANY_NUMBER = 1 << 31
 
 
@@ -23,10 +25,10 @@ class Rule:
 RULES: dict[str, Rule] = {}
 
 
-def rule(*ops: str, inputs: int = 1, optional: int = 0) -> Callable[[Infer], Infer]:
+def rule(*ops: str, inputs: int = 1, optional: int = 0) -> Callable[[F], F]:
     """Register a rule for operators that need `inputs` operands and may have `optional` more."""
 
-    def register(infer: Infer) -> Infer:
+    def register(infer: F) -> F:
         RULES.update(dict.fromkeys(ops, Rule(infer, inputs, inputs + optional)))
         return infer
 
@@ -57,5 +59,6 @@ def check_operand_count(layer: Layer) -> None:
     if not found.required <= count <= found.most:
         bound = f"at least {found.required}" if count < found.required else f"at most {found.most}"
         raise ModelError(f"{layer.describe()}: has {count} inputs, but takes {bound}")
-    if ABSENT in layer.inputs[: found.required]:
+    needed = count if found.most >= ANY_NUMBER else found.required
+    if ABSENT in layer.inputs[:needed]:
         raise ModelError(f"{layer.describe()}: input {layer.inputs.index(ABSENT)} is missing")
