@@ -5,6 +5,15 @@ import pytest
 BACKENDS = ["CpuRef", "CpuAcc", "GpuAcc"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=1, help="how many seeds the random models are drawn from")
+
+
+def pytest_generate_tests(metafunc):
+    if "model_seed" in metafunc.fixturenames:
+        metafunc.parametrize("model_seed", range(metafunc.config.getoption("seeds")))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(pytestconfig):
     """Compiled programs stay out of the user's cache, and last from one test run to the next."""

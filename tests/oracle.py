@@ -54,7 +54,7 @@ def random_array(rng, shape, dtype):
 
 
 def assert_same(outputs, expected, tolerance=FLOAT_TOLERANCE, names=None):
-    """Integers must be identical; floats within `tolerance` in relative L2, and not finite in the same way."""
+    """Integers are identical; floats are within `tolerance` in relative L2, NaNs and infinities alike."""
     assert len(outputs) == len(expected)
     for name, got, want in zip(names or range(len(outputs)), outputs, expected, strict=True):
         label = f"output {name}"
