@@ -1,7 +1,7 @@
 """Row-major index arithmetic."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, linear, terms, variable
 from armnn_cli.network.geometry import Slide
@@ -46,3 +46,29 @@ def alignment(index: Expr) -> int:
     """A number that always divides the index; 0 if the index is always 0."""
     factors, offset = terms(index)
     return math.gcd(offset, *factors.values())
+
+
+def inverse(index: Expr, axes: Sequence[Expr], size: int) -> Callable[[Expr], dict[Expr, Expr]] | None:
+    """If the axes make `index` take each value in `range(size)` once: the axes' values, from the index's."""
+    factors, offset = terms(index)
+    moving = [axis for axis in axes if axis.extent > 1]
+    if factors.keys() != set(moving):
+        return None
+    moving.sort(key=lambda axis: -abs(factors[axis]))
+    shape = [axis.extent for axis in moving]
+    forwards = [axis if factors[axis] > 0 else axis.high - axis for axis in moving]
+    if math.prod(shape) != size or terms(flatten(forwards, shape)) != (factors, offset):
+        return None
+
+    def solve(value: Expr) -> dict[Expr, Expr]:
+        parts = zip(moving, unflatten(value, shape), strict=True)
+        solved = {axis: part if factors[axis] > 0 else axis.high - part for axis, part in parts}
+        return dict.fromkeys(axes, const(0)) | solved
+
+    return solve
+
+
+def broadcast_index(position: Sequence[Operand], shape: Sequence[int]) -> Expr:
+    """The index, within a shape, of a position in another to which NumPy would broadcast it."""
+    aligned = [*[0] * len(shape), *position][len(position) :]
+    return flatten([0 if size == 1 else part for part, size in zip(aligned, shape, strict=True)], shape)

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from armnn_cli.backends.opencl.ir.expr import (
 from armnn_cli.backends.opencl.ir.indexing import flatten, tap_position, unflatten
 from armnn_cli.network import Layer, Shape
 from armnn_cli.network.geometry import Slide
+
+Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
@@ -63,14 +66,27 @@ class Stage:
     def expressions(self) -> list[Expr]:
         return [expr for store in self.stores for expr in store.expressions]
 
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        """Every node of the expressions, once."""
+        return list(walk(self.expressions))
+
+    @property
+    def loads(self) -> list[Expr]:
+        return [node for node in self.nodes if node.op == "load"]
+
     def reads(self) -> list[Buffer]:
-        return list(dict.fromkeys(node.value for node in walk(self.expressions) if node.op == "load"))
+        return list(dict.fromkeys(node.value for node in self.loads))
 
     def writes(self) -> list[Buffer]:
         return list(dict.fromkeys(store.buffer for store in self.stores))
 
     def rewritten(self, rewrite: Callable[[Expr], Expr]) -> Self:
         return replace(self, stores=tuple(store.rewritten(rewrite) for store in self.stores))
+
+    def as_kind(self, kind: Callable[..., Kind], **extra: object) -> Kind:
+        """The same stage as a subclass, through which a target changes how operands are read."""
+        return kind(**{field.name: getattr(self, field.name) for field in fields(self)} | extra)
 
     def as_map(self) -> Map:
         return Map(axes=self.axes, stores=self.stores, layers=self.layers)

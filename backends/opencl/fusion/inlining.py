@@ -1,0 +1,95 @@
+"""Replaces the loads of a Map's results by its expressions, where that is no more work than storing them.
+
+That takes care of slices, padding and casts, and gathers a layer normalization into one Map.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from armnn_cli.backends.opencl.fusion.merging import (
+    is_small,
+    keeps_its_value,
+    loading_only_where,
+    with_layers,
+)
+from armnn_cli.backends.opencl.fusion.work import STEP_WORK, work
+from armnn_cli.backends.opencl.ir.axes import with_plain_axes
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, rewriter, select, substitute
+from armnn_cli.backends.opencl.ir.indexing import inverse
+from armnn_cli.backends.opencl.ir.stages import Map, Sliding, Stage
+
+MOST_CONSUMERS = 8
+
+Element = Callable[[Expr], Expr]
+"""From an index into a buffer to the value there."""
+
+
+def inline_into_consumers(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
+    """From the last stage to the first, so that each consumer has already taken its final form."""
+    whole = _wholly_written(stages) - outputs
+    kept: dict[int, Stage] = {}
+    readers: dict[Buffer, set[int]] = {}
+    for time in reversed(range(len(stages))):
+        stage, changed = stages[time], None
+        if isinstance(stage, Map) and whole.issuperset(stage.writes()):
+            times = {reader for buffer in stage.writes() for reader in readers.get(buffer, ())}
+            changed = _inlined(stage, {reader: kept[reader] for reader in sorted(times)})
+        for changed_time, changed_stage in (changed or {time: stage}).items():
+            kept[changed_time] = changed_stage
+            for buffer in changed_stage.reads():
+                readers.setdefault(buffer, set()).add(changed_time)
+    return [kept[time] for time in sorted(kept)]
+
+
+def _wholly_written(stages: list[Stage]) -> set[Buffer]:
+    """The buffers that one store fills, and that only expressions read."""
+    stores = Counter(store.buffer for stage in stages for store in stage.stores)
+    sources = {stage.source for stage in stages if isinstance(stage, Sliding)}
+    return {buffer for buffer, count in stores.items() if count == 1} - sources
+
+
+def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | None:
+    elements = _elements(producer)
+    if elements is None or len(consumers) > MOST_CONSUMERS:
+        return None
+
+    def inline(node: Expr) -> Expr:
+        if node.op != "load" or node.value not in elements:
+            return node
+        index, guard = node.args
+        return select(guard, loading_only_where(guard, elements[node.value](index)), 0)
+
+    changed: dict[int, Stage] = {}
+    for time, consumer in consumers.items():
+        stage = consumer.rewritten(rewriter(inline))
+        if not is_small(stage) or (_reduces(producer) and not _has_room_for_reductions(stage)):
+            return None
+        stage = with_plain_axes(stage) if isinstance(stage, Map) else stage
+        changed[time] = with_layers(stage, producer.layers, stage.layers)
+    before = STEP_WORK + work(producer) + sum(map(work, consumers.values()))
+    return changed if sum(map(work, changed.values())) <= before else None
+
+
+def _elements(producer: Map) -> dict[Buffer, Element] | None:
+    elements: dict[Buffer, Element] = {}
+    for store in producer.stores:
+        solve = inverse(store.index, producer.axes, store.buffer.size)
+        if solve is None or store.guard is not TRUE or not keeps_its_value(store):
+            return None
+        elements[store.buffer] = partial(_element, store.value, solve)
+    return elements
+
+
+def _element(value: Expr, solve: Callable[[Expr], dict[Expr, Expr]], index: Expr) -> Expr:
+    return substitute(value, solve(index))
+
+
+def _reduces(stage: Stage) -> bool:
+    return any(node.op == "reduce" for node in stage.nodes)
+
+
+def _has_room_for_reductions(stage: Stage) -> bool:
+    """A reduction inside another's loop would turn work that is spread over threads into one thread's."""
+    reductions = [node for node in stage.nodes if node.op == "reduce"]
+    return isinstance(stage, Map) and all(node.free.issubset(stage.axes) for node in reductions)

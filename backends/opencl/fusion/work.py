@@ -1,0 +1,59 @@
+"""A rough count of a stage's work, in simple operations on one element, for deciding what to recompute."""
+
+import math
+
+from armnn_cli.backends.opencl.ir.expr import Expr
+from armnn_cli.backends.opencl.ir.indexing import stride_along
+from armnn_cli.backends.opencl.ir.stages import MatrixProduct, Stage
+
+STEP_WORK = 30_000
+"""What it costs to begin and end a stage."""
+STORE_WORK = 4
+GATHER_WORK = 8
+OPERAND_REUSE = 12
+"""How many products an operand of a matrix product is loaded once for."""
+LONGEST_ROW = 8192
+"""A target may cut longer rows into parts, each of which computes the row's reductions again."""
+
+_WORK = {
+    **dict.fromkeys(("const", "variable", "reduce"), 0),
+    **dict.fromkeys(("floor_divide", "high_mul", "divide", "sqrt", "rsqrt"), 4),
+    **dict.fromkeys(("exp", "log", "logistic", "tanh", "erf", "remainder"), 16),
+    **dict.fromkeys(("sin", "cos", "pow", "atan2", "fmod"), 40),
+}
+
+
+def work(stage: Stage) -> float:
+    """Each node is taken to be computed in the innermost loop that it depends on."""
+    elements, last = math.prod(stage.shape), stage.axes[-1]
+    rows = elements // last.extent * -(-last.extent // LONGEST_ROW)
+    turns: dict[Expr, float] = {last: elements}
+    if isinstance(stage, MatrixProduct):
+        turns[stage.depth] = elements * stage.depth.extent / OPERAND_REUSE
+    total = float(STORE_WORK * elements * len(stage.stores))
+    for node in stage.nodes:
+        count = max([turns.get(variable, rows) for variable in node.free], default=0)
+        if node.op == "reduce":
+            inner = max(count, rows)
+            for variable in node.args[1:]:
+                inner *= variable.extent
+                turns[variable] = inner
+        total += count * _node_work(node, stage)
+    return total
+
+
+def _node_work(node: Expr, stage: Stage) -> int:
+    if node.op == "linear":
+        is_index = all(term.op in ("variable", "floor_divide") for term in node.args)
+        return 0 if is_index else len(node.args)
+    if node.op == "load":
+        return 1 if _is_contiguous(node.args[0], stage) else GATHER_WORK
+    return _WORK.get(node.op, 1)
+
+
+def _is_contiguous(index: Expr, stage: Stage) -> bool:
+    """Along the last axis or, in a Map, along a variable that is reduced over."""
+    along = [stage.axes[-1]]
+    if not isinstance(stage, MatrixProduct):
+        along += [variable for variable in index.free if variable not in stage.axes]
+    return stride_along(index, along[0]) == 0 or any(stride_along(index, axis) == 1 for axis in along)

@@ -1,0 +1,80 @@
+"""Walking and rewriting expressions, and the reductions that bind variables in them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from typing import Literal
+
+from armnn_cli.backends.opencl.ir.expr.core import Expr, Operand, apply, const, intern, linear
+from armnn_cli.backends.opencl.ir.expr.values import cast, load, select
+
+Combine = Literal["add", "mul", "min", "max"]
+
+
+def reduce(op: Combine, body: Expr, *over: Expr) -> Expr:
+    """Combine `body` over all values of the variables, the last one changing fastest."""
+    single = {axis: const(0) for axis in over if axis.extent == 1}
+    loops = tuple(axis for axis in over if axis not in single)
+    body = substitute(body, single) if single else body
+    return intern("reduce", (body, *loops), body.type, op) if loops else body
+
+
+def rebuild(node: Expr, args: tuple[Expr, ...]) -> Expr:
+    """The same operation on other arguments, simplified again."""
+    if args == node.args:
+        return node
+    match node.op:
+        case "linear":
+            return linear(zip(args, node.value[0], strict=True), node.value[1])
+        case "floor_divide":
+            return args[0] // node.value
+        case "load":
+            return load(node.value, *args)
+        case "select":
+            return select(*args)
+        case "cast":
+            return cast(args[0], node.type)
+        case "bitcast" | "reduce":
+            return intern(node.op, args, node.type, node.value)
+    return apply(node.op, *args)
+
+
+def rewriter(rule: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+    """A function that passes each node of an expression through `rule` once, arguments first."""
+
+    @cache
+    def visit(node: Expr) -> Expr:
+        return rule(rebuild(node, tuple(map(visit, node.args))))
+
+    return visit
+
+
+def substituter(replacements: Mapping[Expr, Operand]) -> Callable[[Expr], Expr]:
+    """A function that replaces free variables, or nodes that depend on those variables, all at once."""
+    done = {old: const(new, old.type) for old, new in replacements.items()}
+    replaced = frozenset(done)
+
+    def visit(node: Expr) -> Expr:
+        if node in done:
+            return done[node]
+        if replaced.isdisjoint(node.free):
+            return node
+        done[node] = rebuild(node, tuple(map(visit, node.args)))
+        return done[node]
+
+    return visit
+
+
+def substitute(expr: Expr, replacements: Mapping[Expr, Operand]) -> Expr:
+    return substituter(replacements)(expr)
+
+
+def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
+    """Every node once, each before its arguments' first visit."""
+    seen: set[Expr] = set()
+    pending = list(roots)[::-1]
+    while pending:
+        node = pending.pop()
+        if node not in seen:
+            seen.add(node)
+            yield node
+            pending.extend(node.args[::-1])

@@ -1,0 +1,119 @@
+"""The rounding rules of `network.quantization` as expressions, in as few operations as stay exact.
+
+They run once for every output of an integer convolution, so the host works out whatever it can.
+"""
+
+import numpy as np
+
+from armnn_cli.backends.opencl.ir.expr import INT_MAX, Expr, apply, cast, clamp, const, select
+from armnn_cli.backends.opencl.lowering.builder import looked_up
+from armnn_cli.network.quantization import Requantization, Rescale
+
+NO_CHANNEL = const(0)
+_LARGE = 2**30
+"""Far outside any short type, and still safe to add a zero point to."""
+
+
+def requantized(
+    value: Expr, rule: Requantization, channel: Expr = NO_CHANNEL, has_doubles: bool = False
+) -> Expr:
+    """The stored value for a sum. `channel` picks the factor, if there is one for each."""
+    # Where all that is negative is clamped away, it does not matter which way its ties go.
+    signed = rule.lowest < rule.zero_point
+    if rule.rescale.rule == "twice":
+        steps = _twice(cast(value, "int"), rule.rescale, channel, rule.zero_point, signed)
+    elif rule.rescale.rule == "wide":
+        steps = _wide(value, rule.rescale, channel) + rule.zero_point
+    elif (rule.rescale.factor == 1).all():
+        steps = cast(value, "int") + rule.zero_point
+    else:
+        doubled = _doubled_in_float64 if has_doubles else _doubled_in_integers
+        halves = doubled(value, rule.rescale.factor, channel)
+        steps = shifted_right(halves, 1, offset=rule.zero_point, signed=signed)
+    return clamp(steps, rule.lowest, rule.highest)
+
+
+def rescaled(value: Expr, rescale: Rescale, channel: Expr = NO_CHANNEL) -> Expr:
+    """For the rules `twice` and `wide`."""
+    if rescale.rule == "wide":
+        return _wide(value, rescale, channel)
+    return _twice(value, rescale, channel, offset=0, signed=True)
+
+
+def shifted_right(
+    value: Expr, places: np.ndarray | int, channel: Expr = NO_CHANNEL, offset: int = 0, signed: bool = True
+) -> Expr:
+    """Division of an `int` by a power of two, with ties rounded away from zero, plus an offset."""
+    places = np.asarray(places, np.int64)
+    if not places.any():
+        return value + offset
+    if signed and value.low < 0:
+        sign = value >> 31
+        value = value + (sign if places.all() else sign & looked_up(np.where(places, -1, 0), channel))
+    # One addition takes care of both the rounding and the offset. If it could overflow, it comes later.
+    addend = (abs(offset) + 1) << int(places.max())
+    last = places if max(-value.low, value.high) + addend <= INT_MAX else np.minimum(places, 1)
+    if last is not places:
+        value = value >> looked_up(places - last, channel)
+    return (value + looked_up((offset << last) + ((1 << last) >> 1), channel)) >> looked_up(last, channel)
+
+
+def shifted_right_by(value: Expr, places: Expr) -> Expr:
+    """As `shifted_right`, by a number of places from 1 to 32 that comes from data."""
+    lowered = value + (value >> 31) if value.low < 0 else value
+    return ((lowered >> (places - 1)) + 1) >> 1
+
+
+def nearest_from_halves(halves: Expr, lowest: int, highest: int, offset: int) -> Expr:
+    """Half of a float with ties away from zero, plus an offset, within bounds. NaN gives the lowest."""
+    least, most = float(2 * (lowest - offset)), float(2 * (highest - offset))
+    bounded = apply("min", select(halves > least, halves, least), most)
+    return clamp(shifted_right(cast(bounded, "int"), 1, offset=offset), lowest, highest)
+
+
+def _twice(value: Expr, rescale: Rescale, channel: Expr, offset: int, signed: bool) -> Expr:
+    if rescale.shift.max() > 0:
+        value = value << looked_up(np.maximum(rescale.shift, 0), channel)
+    product = _high_product(value, looked_up(rescale.multiplier, channel))
+    return shifted_right(product, np.maximum(-rescale.shift, 0), channel, offset, signed)
+
+
+def _high_product(value: Expr, multiplier: Expr) -> Expr:
+    """A multiplier with many trailing zeros, such as that of a factor of 1/2, needs no wide product."""
+    if multiplier.op == "const" and multiplier.value > 0:
+        zeros = (multiplier.value & -multiplier.value).bit_length() - 1
+        short, places = multiplier.value >> zeros, 31 - zeros
+        if max(-value.low, value.high) * short + (1 << places) <= INT_MAX:
+            return (value * short + (1 << (places - 1))) >> places
+    return apply("high_mul", value, multiplier)
+
+
+def _wide(value: Expr, rescale: Rescale, channel: Expr) -> Expr:
+    product = cast(value, "long") * cast(looked_up(rescale.multiplier, channel), "long")
+    half = looked_up(np.int64(1) << (14 - rescale.shift), channel, np.int64)
+    return cast((product + half) >> looked_up(15 - rescale.shift, channel, np.int64), "int")
+
+
+def _doubled_in_float64(value: Expr, factor: np.ndarray, channel: Expr) -> Expr:
+    """Twice the float64 product, cut towards zero: its last bit says whether to round away."""
+    product = cast(value, "double") * looked_up(2 * factor, channel, np.float64)
+    fits = value.type == "int" and max(-value.low, value.high) * 2 * factor.max() < _LARGE
+    return clamp(cast(product if fits else clamp(product, -_LARGE, _LARGE), "int"), -_LARGE, _LARGE)
+
+
+def _doubled_in_integers(value: Expr, factor: np.ndarray, channel: Expr) -> Expr:
+    """The same for a device without float64: the exact product in two words, rounded to 53 bits."""
+    fraction, exponent = np.frexp(2 * factor)
+    mantissa = (fraction * 2**53).astype(np.int64)
+    wide = cast(value, "long")
+    magnitude = select(value < 0, -wide, wide)
+    lower = (magnitude & 0xFFFFFFFF) * looked_up(mantissa & 0x7FFFFFFF, channel, np.int64)
+    carried = (magnitude >> 32) * looked_up(mantissa & 0x7FFFFFFF, channel, np.int64)
+    upper = magnitude * looked_up(mantissa >> 31, channel, np.int64) + (carried << 1) + (lower >> 31)
+    # The product is upper * 2**31 + rest. Float64 rounds up whatever is within half its last place.
+    length = 64 + 31 - apply("clz", upper)
+    half_place = select(length > 53, const(1, "long") << clamp(length - 54, 0, 62), 0)
+    upper = upper + (((lower & 0x7FFFFFFF) + half_place) >> 31)
+    places = looked_up(np.clip(22 - exponent, 0, 63), channel, np.int64)
+    halves = clamp(cast(apply("min", upper >> places, _LARGE), "int"), 0, _LARGE)
+    return select(value < 0, -halves, halves)
