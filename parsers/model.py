@@ -111,7 +111,9 @@ def _layer(operator: Table, index: int, tensors: list[Tensor], codes: OperatorCo
 def _give_shape_as_input(reshape: Layer) -> None:
     """Old converters put the new shape in the options, with no second input or a useless one."""
     given = reshape.optional(1)
-    if not reshape.inputs or (given and len(given.shape) == 1 and given.dtype.kind == "i"):
+    # A computed operand may have no stored shape.
+    is_vector = given and (len(given.shape) == 1 or (given.data is None and not given.shape))
+    if not reshape.inputs or (given and is_vector and given.dtype.kind == "i"):
         return
     sizes = reshape.options["new_shape"]
     data = np.array(
