@@ -76,6 +76,7 @@ class TensorReader:
         if sparsity or tensor.packed_bits:
             self._unpacked_bytes += tensor.nbytes
             limits.check_total_size("the unpacked weights", self._unpacked_bytes)
+        tensor.sparse = sparsity is not None
         values = densify(data, tensor, sparsity) if sparsity else read_values(data, tensor, tensor.shape)
         values.flags.writeable = False
         return values

@@ -43,6 +43,8 @@ class Tensor:
     """The shape depends on data, so `shape` means nothing until the graph runs."""
     packed_bits: int = 0
     """The width in the file of values that were widened to `dtype`: 4 for int4 weights."""
+    sparse: bool = False
+    """The file leaves out its zeros. `data` has them, but LiteRT rounds differently with such weights."""
 
     @property
     def size(self) -> int:

@@ -40,6 +40,14 @@ def _mean(values: np.ndarray, axes: Axes) -> np.ndarray:
     return divide_towards_zero(_sum(values, axes), max(_count(values, axes), 1))
 
 
+def _maximum(values: np.ndarray, axes: Axes) -> np.ndarray:
+    return values.max(axes) if values.size else values.max(axes, initial=_limits(values).min)
+
+
+def _minimum(values: np.ndarray, axes: Axes) -> np.ndarray:
+    return values.min(axes) if values.size else values.min(axes, initial=_limits(values).max)
+
+
 def _limits(values: np.ndarray) -> np.finfo | np.iinfo:
     return np.finfo(values.dtype) if values.dtype.kind == "f" else np.iinfo(values.dtype)
 
@@ -48,8 +56,8 @@ REDUCTIONS: dict[str, Callable[[np.ndarray, Axes], ArrayLike]] = {
     "MEAN": _mean,
     "REDUCE_ALL": np.all,
     "REDUCE_ANY": np.any,
-    "REDUCE_MAX": lambda values, axes: values.max(axes, initial=None if values.size else _limits(values).min),
-    "REDUCE_MIN": lambda values, axes: values.min(axes, initial=None if values.size else _limits(values).max),
+    "REDUCE_MAX": _maximum,
+    "REDUCE_MIN": _minimum,
     "REDUCE_PROD": np.prod,
     "SUM": _sum,
 }

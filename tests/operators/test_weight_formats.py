@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert.interpreter import OpResolverType
 
 import armnn_cli
-from tests.model_builder import ModelBuilder, constant, tensor
+from tests.model_builder import ModelBuilder, constant, sparse_constant, tensor
 from tests.oracle import Oracle, assert_matches_litert, assert_same, random_array
 
 ONE_ROUNDING_STEP = 2e-3
@@ -90,6 +90,17 @@ def test_integer_layers_with_int4_and_int16_weights(compute_with_fallback):
     outputs.append(model.op("FULLY_CONNECTED", [short, integer_weights(rng, (8, 8), "int16", 0), None]))
     outputs.append(model.op("BATCH_MATMUL", [short, integer_weights(rng, (8, 8), "int8")]))
     assert_matches_litert(model.build(*outputs), **compute_with_fallback)
+
+
+def test_sparse_int8_weights_round_twice(compute_with_fallback):
+    rng, model = np.random.default_rng(0), ModelBuilder()
+    values = rng.integers(-2, 3, (8, 64), np.int8) * (rng.random((8, 4)) < 0.5).repeat(16, 1)
+    weights = sparse_constant(values, block=(1, 16), scale=0.07)
+    # LiteRT's kernel wants blocks along the columns only.
+    del weights.sparsity.dimMetadata[2]
+    weights.sparsity.traversalOrder, weights.sparsity.blockMap = [0, 1, 2], [1]
+    inputs = [model.input((40, 64), "int8", scale=1.0), weights, constant([3] * 8, scale=0.07)]
+    assert_matches_litert(model.build(model.op("FULLY_CONNECTED", inputs)), **compute_with_fallback)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])

@@ -69,8 +69,9 @@ def contraction(layer: Layer, rounding: Rounding) -> Requantization:
 
 
 def _contraction_rule(layer: Layer, source: Tensor, bias: Tensor | None, rounding: Rounding) -> Rule:
-    wide_weights = layer.inputs[1].dtype == np.int16
-    if layer.op == "FULLY_CONNECTED" and rounding == "litert" and not wide_weights:
+    weights = layer.inputs[1]
+    wide_weights = weights.dtype == np.int16
+    if layer.op == "FULLY_CONNECTED" and rounding == "litert" and not (wide_weights or weights.sparse):
         return "real"
     if source.dtype != np.int16:
         return "twice"
