@@ -116,9 +116,10 @@ def _give_shape_as_input(reshape: Layer) -> None:
     if not reshape.inputs or (given and is_vector and given.dtype.kind == "i"):
         return
     sizes = reshape.options["new_shape"]
-    data = np.array(
-        () if sizes == (0,) else sizes, np.int32
-    )  # Those converters wrote a scalar's shape as [0].
+    if given and given.data is None and not given.shape and not sizes:
+        return  # A computed shape, whose own shape the file does not store.
+    # Those converters wrote a scalar's shape as [0].
+    data = np.array(() if sizes == (0,) else sizes, np.int32)
     reshape.inputs[1:2] = [Tensor(f"{reshape.name}/shape", data.dtype, data.shape, data=data)]
 
 
