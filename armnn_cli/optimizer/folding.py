@@ -4,22 +4,27 @@ import numpy as np
 
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import ArmnnError
-from armnn_cli.network import Layer
+from armnn_cli.network import Layer, Network, limits
 
 SHAPE_READERS = frozenset({"SHAPE", "RANK"})
 RANDOM_OPS = frozenset({"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"})
 SMALL_BYTES = 1 << 20
 MAX_GROWTH = 4
 """A result may be this many times larger than its operands, as when int8 weights become float32."""
-MAX_FOLDED_BYTES = 1 << 32
+SPARE_BYTES = 64 << 20
+SELECTING_OPS = frozenset({"UNIQUE", "WHERE"})
+"""The shapes of their results show only when they have run, but are bounded by their operands'."""
 
 
 class ConstantFolder:
     """Folds with the reference kernels, so that the result is the one that a run would give."""
 
-    def __init__(self, options: BackendOptions) -> None:
+    def __init__(self, network: Network, options: BackendOptions) -> None:
         self._options = options
-        self._budget = MAX_FOLDED_BYTES
+        read = {tensor for graph in network.graphs for layer in graph.layers for tensor in layer.inputs}
+        constant_bytes = sum(tensor.nbytes for tensor in read if tensor.data is not None)
+        # Without a bound on the sum, a chain of small steps could grow without end. Weights may take two.
+        self._budget = min(SPARE_BYTES + 2 * MAX_GROWTH * constant_bytes, limits.MAX_TOTAL_BYTES)
 
     def fold(self, layer: Layer) -> bool:
         """Make the layer's outputs constants, if they are known and cheap enough to keep."""
@@ -41,7 +46,7 @@ class ConstantFolder:
     def _affordable(self, layer: Layer) -> bool:
         operand_bytes = sum(tensor.nbytes for tensor in layer.inputs)
         if any(tensor.dynamic for tensor in layer.outputs):
-            return False
+            return layer.op in SELECTING_OPS and operand_bytes <= min(SMALL_BYTES, self._budget)
         result_bytes = sum(tensor.nbytes for tensor in layer.outputs)
         return result_bytes <= min(max(SMALL_BYTES, MAX_GROWTH * operand_bytes), self._budget)
 

@@ -25,22 +25,30 @@ from armnn_cli.optimizer.folding import ConstantFolder
 from armnn_cli.optimizer.resources import Resources
 
 
-def specialise(network: Network, index: int, shapes: Sequence[Shape], options: BackendOptions) -> Graph:
-    """The network itself is left as it is, and shares its constants with the copy."""
-    declared = network.graphs[index].inputs
-    inputs = [replace(tensor, shape=shape, data=None) for tensor, shape in zip(declared, shapes, strict=True)]
-    layers: list[Layer] = []
-    outputs = _Specialiser(network, options).expand(index, inputs, layers)
+def specialise(
+    network: Network, index: int, shapes: Sequence[Shape | None], options: BackendOptions
+) -> Graph:
+    """The network is left as it is, and shares its constants with the copy. None is a shape left open."""
+    inputs = [
+        replace(tensor, data=None, dynamic=True) if shape is None else replace(tensor, data=None, shape=shape)
+        for tensor, shape in zip(network.graphs[index].inputs, shapes, strict=True)
+    ]
+    resources = Resources(network)
+    while True:
+        layers: list[Layer] = []
+        outputs = _Specialiser(network, resources, options).expand(index, inputs, layers)
+        if resources.reads_were_right():
+            break
     graph = Graph(inputs, outputs, layers, network.graphs[index].name)
     check_memory(graph)
     return graph
 
 
 class _Specialiser:
-    def __init__(self, network: Network, options: BackendOptions) -> None:
+    def __init__(self, network: Network, resources: Resources, options: BackendOptions) -> None:
         self._graphs = network.graphs
-        self._resources = Resources(network)
-        self._folder = ConstantFolder(options)
+        self._resources = resources
+        self._folder = ConstantFolder(network, options)
         self._folded_operators: dict[Tensor, tuple[int, ...]] = {}
         self._layers_seen = 0
         self._met_unknown_operator = False
@@ -66,8 +74,8 @@ class _Specialiser:
         """Append what the layer comes to, and return the tensors that hold its results."""
         self._layers_seen += 1
         limits.check_layer_count(self._layers_seen)
-        for tensor in layer.inputs:
-            layer.operators += self._folded_operators.pop(tensor, ())
+        folded = [number for tensor in layer.inputs for number in self._folded_operators.pop(tensor, ())]
+        layer.operators = tuple(dict.fromkeys([*layer.operators, *folded]))
         if (inlined := _graph_to_inline(layer)) is not None:
             arguments = layer.inputs[1:] if layer.op == "IF" else layer.inputs
             results = self.expand(inlined, arguments, layers, layer)
@@ -94,7 +102,7 @@ class _Specialiser:
             self._met_unknown_operator = True
             return False
         try:
-            _set_shapes(layer, _inferred_shapes(layer))
+            _set_shapes(layer, infer_shapes(layer))
         except ModelError:
             # The stored shapes after an unknown operator may be wrong, and it is that one to report.
             if not self._met_unknown_operator:
@@ -106,6 +114,8 @@ class _Specialiser:
         match layer.op:
             case "READ_VARIABLE":
                 return [self._resources.shape_read(resource_of(layer), layer.output)]
+            case "ASSIGN_VARIABLE":
+                self._resources.note_assigned(resource_of(layer), _shape(layer.inputs[1]))
             case "HASHTABLE_FIND":
                 return [_shape(layer.inputs[1])]
             case "HASHTABLE_SIZE":
@@ -166,10 +176,6 @@ def _graph_to_inline(layer: Layer) -> int | None:
     if layer.op == "IF" and (condition := layer.inputs[0].data) is not None and condition.size == 1:
         return child_indices(layer)[0 if condition.item() else 1]
     return None
-
-
-def _inferred_shapes(layer: Layer) -> Sequence[Shape] | None:
-    return None if any(tensor.dynamic for tensor in layer.inputs) else infer_shapes(layer)
 
 
 def _set_shapes(layer: Layer, shapes: Sequence[Shape | None] | None) -> None:

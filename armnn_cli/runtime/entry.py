@@ -20,6 +20,8 @@ class Entry:
     index: int
     inputs: list[Tensor]
     outputs: list[Tensor]
+    awaits_shapes: bool = False
+    """More than the batch size is left to the caller, so the shapes in the file are only placeholders."""
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -57,7 +59,8 @@ def find_entry(
     )
     if shapes is not None:
         _resize(inputs, shapes)
-    return Entry(index, inputs, outputs)
+    is_open = any(-1 in (tensor.signature or ())[1:] for tensor in inputs)
+    return Entry(index, inputs, outputs, awaits_shapes=is_open and shapes is None)
 
 
 def _resize(inputs: list[Tensor], shapes: InputShapes) -> None:
@@ -78,7 +81,10 @@ def _resize(inputs: list[Tensor], shapes: InputShapes) -> None:
 
 
 def _checked(tensor: Tensor, value: Any) -> np.ndarray:
-    array = np.asarray(value) if hasattr(value, "dtype") else _from_python(tensor, value)
+    if tensor.dtype.hasobject:
+        array = _as_byte_strings(tensor, value)
+    else:
+        array = np.asarray(value) if hasattr(value, "dtype") else _from_python(tensor, value)
     if array.dtype.newbyteorder("=") != tensor.dtype or not _shape_fits(tensor, array.shape):
         came = Tensor("", array.dtype, array.shape).describe()
         raise InputError(f"input {tensor.name!r} takes {_accepted(tensor)}, not {came}")
@@ -94,6 +100,14 @@ def _from_python(tensor: Tensor, value: Any) -> np.ndarray:
     except (ValueError, OverflowError) as error:
         raise InputError(f"input {tensor.name!r} takes {_accepted(tensor)}: {error}") from error
     return natural if tensor.dtype.kind == "b" else converted
+
+
+def _as_byte_strings(tensor: Tensor, value: Any) -> np.ndarray:
+    texts = np.asarray(value, object)
+    if not all(isinstance(text, str | bytes) for text in texts.flat):
+        raise InputError(f"input {tensor.name!r} takes strings")
+    encoded = [text.encode() if isinstance(text, str) else text for text in texts.flat]
+    return np.array(encoded, object).reshape(texts.shape)
 
 
 def _shape_fits(tensor: Tensor, shape: Shape) -> bool:

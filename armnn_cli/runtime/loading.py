@@ -1,10 +1,13 @@
 """The ways in: `load` to run a model, `describe` to see how it would run."""
 
-from typing import Any
+from typing import Any, get_args
 
 from armnn_cli.backends.protocol import BackendOptions
+from armnn_cli.errors import InputError
+from armnn_cli.network import Rounding
+from armnn_cli.parsers.source import Source
 from armnn_cli.runtime.entry import InputShapes, find_entry
-from armnn_cli.runtime.model import Model, Source
+from armnn_cli.runtime.model import Model
 from armnn_cli.runtime.plan import Assignment
 from armnn_cli.runtime.selection import Compute
 from armnn_cli.runtime.session import Session
@@ -23,7 +26,7 @@ def load(
 
     `compute` lists backend ids, best first; `options` are the fields of `BackendOptions`.
     """
-    loaded = Model(model, compute, BackendOptions(**options))
+    loaded = Model(model, compute, _checked(BackendOptions(**options)))
     return Session(loaded, find_entry(loaded.network, signature, subgraph, input_shapes))
 
 
@@ -37,6 +40,16 @@ def describe(
     **options: Any,
 ) -> Assignment:
     """As `load`, but it compiles nothing, and a layer that no backend takes is no error."""
-    loaded = Model(model, compute, BackendOptions(**options))
+    loaded = Model(model, compute, _checked(BackendOptions(**options)))
     entry = find_entry(loaded.network, signature, subgraph, input_shapes)
-    return loaded.assign(entry, entry.shapes)
+    return loaded.preview(entry)
+
+
+def _checked(options: BackendOptions) -> BackendOptions:
+    if options.rounding not in get_args(Rounding):
+        raise InputError(f"rounding is {' or '.join(get_args(Rounding))}, not {options.rounding!r}")
+    if options.threads is not None and options.threads < 1:
+        raise InputError(f"cannot run on {options.threads} threads")
+    if options.save_cached_network and options.cached_network is None:
+        raise InputError("saving a cached network needs its path")
+    return options

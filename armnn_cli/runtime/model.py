@@ -1,87 +1,152 @@
 """A parsed model on its backends: what the sessions of all its signatures share."""
 
 import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from armnn_cli.backends.protocol import Backend, BackendOptions
-from armnn_cli.errors import DeviceError, InputError, ModelError, UnsupportedError
+from armnn_cli.errors import ArmnnError, DeviceError, InputError, ModelError, UnsupportedError
 from armnn_cli.network import Graph, Shape
 from armnn_cli.optimizer import RUNTIME, assign, optimize, partition, require_supported, specialise
 from armnn_cli.optimizer.resources import Resources, is_stateful
 from armnn_cli.parsers import parse
+from armnn_cli.parsers.source import Source
+from armnn_cli.runtime import forking
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.plan import Assignment, Plan
 from armnn_cli.runtime.program import CompiledPart
 from armnn_cli.runtime.selection import Compute, open_backends
-from armnn_cli.runtime.state import State
+from armnn_cli.runtime.state import State, Values
 
 log = logging.getLogger("armnn_cli")
-Source = str | Path | bytes
 
 
 class Model:
     def __init__(self, source: Source, compute: Compute, options: BackendOptions) -> None:
-        self.source, self.compute, self.options = source, compute, options
+        self.source, self.options, self._compute = source, options, compute
         start = perf_counter()
-        self.network = parse(source)
-        self.parse_ms = _milliseconds_since(start)
+        with _memory_errors():
+            self.network = parse(source)
+        self._parse_ms = _milliseconds_since(start)
+        self._file = _ModelFile(source) if isinstance(source, str | os.PathLike) else None
         self.stateful = is_stateful(self.network)
         self.state = State(Resources(self.network).initial)
+        self.forget_devices()
+        forking.watch(self)
+
+    def forget_devices(self) -> None:
         self._backends: list[Backend] = []
+        self.planning = threading.RLock()
+        self.state.lock = threading.RLock()
 
     @property
     def backends(self) -> list[Backend]:
         if not self._backends:
-            self._backends = open_backends(self.compute, self.options)
+            self._backends = open_backends(self._compute, self.options)
         return self._backends
 
-    def assign(self, entry: Entry, shapes: tuple[Shape, ...]) -> Assignment:
+    def preview(self, entry: Entry) -> Assignment:
+        """For the entry's own shapes; or for open ones, if those are placeholders too small to work."""
+        if entry.awaits_shapes:
+            with suppress(InputError):
+                return self.assign(entry, entry.shapes)
+            return self.assign(entry, [None if each.signature else each.shape for each in entry.inputs])
+        return self.assign(entry, entry.shapes)
+
+    def assign(self, entry: Entry, shapes: Sequence[Shape | None]) -> Assignment:
         backends = self.backends
-        start = perf_counter()
-        graph = self._specialise(entry, shapes)
-        optimize(graph, self.options.fusion)
-        placements = assign(graph, backends)
+        with self.planning, _memory_errors():
+            start = perf_counter()
+            graph = self._specialise(entry, shapes)
+            optimize(graph, self.options.fusion)
+            placements = assign(graph, backends)
         optimize_ms = _milliseconds_since(start)
-        return Assignment(self.network, entry, graph, backends, placements, self.parse_ms, optimize_ms)
+        return Assignment(self.network, entry, graph, backends, placements, self._parse_ms, optimize_ms)
 
     def compile(self, assignment: Assignment) -> Plan:
-        """A backend that fails is dropped with a note, and its layers go to the next ones."""
+        """A backend that fails is dropped with a note, if the others can do without it."""
         require_supported(assignment.placements)
         start = perf_counter()
         backends = {backend.id: backend for backend in assignment.backends}
         parts = {graph: partition(graph, assignment.placements) for _, graph in assignment.graphs}
-        for each in parts.values():
-            for position, part in enumerate(each):
+        for in_graph in parts.values():
+            for position, part in enumerate(in_graph):
                 if part.backend == RUNTIME:
                     continue
                 try:
-                    workload = backends[part.backend].compile(part.graph)
+                    with self.planning, _memory_errors():
+                        workload = backends[part.backend].compile(part.graph)
                 except (DeviceError, UnsupportedError) as error:
-                    return self.compile(self._without(part.backend, error, assignment))
-                each[position] = CompiledPart(part.backend, part.graph, workload)
-        return Plan(assignment, parts, _milliseconds_since(start))
+                    return self.compile(_without(part.backend, error, assignment))
+                in_graph[position] = CompiledPart(part.backend, part.graph, workload)
+        return Plan(assignment, parts, self.state, _milliseconds_since(start))
 
-    def _without(self, failed: str, error: Exception, assignment: Assignment) -> Assignment:
-        others = [backend for backend in assignment.backends if backend.id != failed]
-        placements = assign(assignment.graph, others)
-        if any(placement.backend is None for placement in placements.values()):
-            raise error
-        log.warning("using %s: %s failed: %s", others[0].id, failed, error)
-        for layer, before in assignment.placements.items():
-            if before.backend == failed:
-                placements[layer].refusals[failed] = str(error)
-        return replace(assignment, backends=others, placements=placements)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The model travels as its bytes and its state, and is compiled again where it arrives."""
+        content = self._file.read() if self._file else self.source
+        options = replace(self.options, save_cached_network=False)
+        return Model, (content, self._compute, options), {"values": self.state.values}
 
-    def _specialise(self, entry: Entry, shapes: tuple[Shape, ...]) -> Graph:
+    def __setstate__(self, saved: dict[str, Values]) -> None:
+        self.state.values = saved["values"]
+
+    def _specialise(self, entry: Entry, shapes: Sequence[Shape | None]) -> Graph:
         try:
             return specialise(self.network, entry.index, shapes, self.options)
         except ModelError as error:
-            if shapes == tuple(tensor.shape for tensor in self.network.graphs[entry.index].inputs):
+            declared = [tensor.shape for tensor in self.network.graphs[entry.index].inputs]
+            if None in shapes or (list(shapes) == declared and not entry.awaits_shapes):
                 raise
-            listed = ", ".join(str(list(shape)) for shape in shapes)
+            listed = ", ".join(str(list(shape or ())) for shape in shapes)
             raise InputError(f"the model cannot take inputs of shape {listed}: {error}") from error
+
+
+class _ModelFile:
+    """Reads a model's file again, as long as it is still the one that was loaded."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._path = Path(path).absolute()
+        self._version = self._current_version()
+
+    def read(self) -> bytes:
+        with suppress(OSError):
+            if self._path.is_file() and self._current_version() == self._version:
+                return self._path.read_bytes()
+        raise ModelError(f"cannot pickle the session: {self._path} has changed since it was loaded")
+
+    def _current_version(self) -> tuple[int, ...]:
+        status = self._path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def out_of_memory(error: MemoryError) -> DeviceError:
+    return DeviceError(f"the machine ran out of memory{f': {error}' if str(error) else ''}")
+
+
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise out_of_memory(error) from error
+
+
+def _without(failed: str, error: ArmnnError, assignment: Assignment) -> Assignment:
+    others = [backend for backend in assignment.backends if backend.id != failed]
+    placements = assign(assignment.graph, others)
+    if any(placement.backend is None for placement in placements.values()):
+        raise error
+    log.warning("using %s: %s failed: %s", others[0].id, failed, error)
+    for layer, before in assignment.placements.items():
+        if before.backend == failed:
+            placements[layer].refusals[failed] = str(error)
+    return replace(assignment, backends=others, placements=placements)
 
 
 def _milliseconds_since(start: float) -> float:

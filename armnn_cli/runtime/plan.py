@@ -1,16 +1,20 @@
 """How a graph runs for one set of input shapes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from armnn_cli.backends.protocol import Arrays, Backend, Footprint
+from armnn_cli.backends.protocol import Arrays, Backend, Footprint, Workload
 from armnn_cli.network import Graph, Layer, Network, Tensor
+from armnn_cli.network.shapes import has_rule
 from armnn_cli.optimizer import RUNTIME, Part, Placement, walk_graphs
 from armnn_cli.optimizer.control import STATE_OPS, contains
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.program import CompiledPart, Context, Program
+from armnn_cli.runtime.state import State
+from armnn_cli.runtime.tracing import Recorder
 
 
 @dataclass(eq=False)
@@ -42,30 +46,70 @@ class Assignment:
     def with_every_output(self) -> "Assignment":
         """The same layers on the same backends, in a graph that returns all that they compute."""
         graph = replace(self.graph, outputs=[t for layer in self.graph.layers for t in layer.outputs])
-        same = {field.name: getattr(self, field.name) for field in fields(Assignment)}
-        return Assignment(**same | {"graph": graph})
+        return Assignment(self.network, self.entry, graph, self.backends, self.placements, 0, 0)
+
+    def lasting_placements(self) -> dict[Layer, Placement]:
+        """Those of unknown operators, which no other input shapes can change."""
+        return {layer: placement for layer, placement in self.placements.items() if not has_rule(layer.op)}
 
 
 class Plan(Assignment):
     """An assignment with its workloads compiled."""
 
-    def __init__(self, assignment: Assignment, parts: Mapping[Graph, Sequence[Part]], compile_ms: float):
+    def __init__(
+        self, assignment: Assignment, parts: Mapping[Graph, Sequence[Part]], state: State, compile_ms: float
+    ) -> None:
         super().__init__(**vars(assignment))
         self.compile_ms = compile_ms
         self.workloads = [part for each in parts.values() for part in each if isinstance(part, CompiledPart)]
-        self.uses_state = any(contains(layer, STATE_OPS) for layer in self.graph.layers)
+        self.last_used = 0
+        # An array of objects has to be looked into, so none is taken as it is.
+        self._input_types = [None if t.dtype.hasobject else (t.shape, t.dtype) for t in self.graph.inputs]
+        self._state = state if any(contains(layer, STATE_OPS) for layer in self.graph.layers) else None
         self._program = Program(self.graph, self.entry.index, parts.__getitem__)
         self._borrowed = _borrowed_outputs(self.graph, parts[self.graph])
-        self.whole = _whole_workload(self.graph, parts[self.graph])
-        """The one workload that is the whole graph, which can be called with nothing in between."""
+        self._whole = _whole_workload(self.graph, parts[self.graph])
 
     @property
     def footprint(self) -> Footprint:
         footprints = [part.workload.footprint for part in self.workloads]
         return Footprint(sum(each.arena for each in footprints), sum(each.weights for each in footprints))
 
-    def run(self, inputs: Arrays, context: Context) -> list[np.ndarray]:
-        outputs = self._program(inputs, context)
+    @property
+    def nbytes(self) -> int:
+        return self.footprint.arena + self.footprint.weights
+
+    def first_reader(self, tensor: Tensor) -> Backend:
+        """The backend that an input of the graph goes to first."""
+        ids = (part.backend for part in self.workloads if tensor in part.graph.inputs)
+        return {backend.id: backend for backend in self.backends}[next(ids, self.backends[0].id)]
+
+    def takes(self, arrays: Sequence[Any]) -> bool:
+        """Whether these can be run just as they are."""
+        if len(arrays) != len(self._input_types):
+            return False
+        for position, array in enumerate(arrays):
+            if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != self._input_types[position]:
+                return False
+            if not array.flags.c_contiguous:
+                return False
+        return True
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        return self._whole.run(inputs) if self._whole else self.run_steps(inputs)
+
+    def run_many(self, stream: Iterable[Arrays]) -> Iterator[list[np.ndarray]]:
+        return self._whole.run_many(stream) if self._whole else map(self.run_steps, stream)
+
+    def run_steps(self, inputs: Arrays, recorder: Recorder | None = None) -> list[np.ndarray]:
+        if self._state is None:
+            outputs = self._program(inputs, Context({}, recorder))
+        else:
+            with self._state.lock:
+                # The run works on a copy, so that one which fails leaves the state as it was.
+                context = Context(self._state.values.copy(), recorder)
+                outputs = self._program(inputs, context)
+                self._state.values = context.state
         for position in self._borrowed:
             outputs[position] = outputs[position].copy()
         return outputs
@@ -84,7 +128,8 @@ def _borrowed_outputs(graph: Graph, parts: Sequence[Part]) -> list[int]:
     return [i for i, tensor in enumerate(graph.outputs) if tensor not in fresh or first[tensor] != i]
 
 
-def _whole_workload(graph: Graph, parts: Sequence[Part]) -> CompiledPart | None:
+def _whole_workload(graph: Graph, parts: Sequence[Part]) -> Workload | None:
+    """The one workload that is the whole graph, and can be called with nothing in between."""
     if len(parts) != 1 or not isinstance(part := parts[0], CompiledPart):
         return None
-    return part if (part.graph.inputs, part.graph.outputs) == (graph.inputs, graph.outputs) else None
+    return part.workload if (part.graph.inputs, part.graph.outputs) == (graph.inputs, graph.outputs) else None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from armnn_cli.backends import BUILT_IN, find_backend
 from armnn_cli.backends.protocol import Backend, BackendOptions
 from armnn_cli.errors import DeviceError, InputError, NoDeviceError
+from armnn_cli.optimizer.assignment import join_reasons
 
 log = logging.getLogger("armnn_cli")
 Compute = str | Sequence[str] | None
@@ -56,4 +57,4 @@ def _unexpected(failures: dict[str, DeviceError], only_reference: bool) -> dict[
 
 
 def _explain(failures: dict[str, DeviceError]) -> str:
-    return "; ".join(f"{name} is not available: {error}" for name, error in failures.items())
+    return join_reasons({name: str(error) for name, error in failures.items()}, " cannot be used")

@@ -1,97 +1,143 @@
 """A loaded model, ready to run."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armnn_cli.backends.protocol import Arrays, Backend
+from armnn_cli.errors import InputError
 from armnn_cli.network import Layer, Shape
-from armnn_cli.runtime.entry import Entry
-from armnn_cli.runtime.model import Model
+from armnn_cli.optimizer import require_supported
+from armnn_cli.runtime import forking
+from armnn_cli.runtime.entry import Entry, InputShapes, find_entry
+from armnn_cli.runtime.model import Model, out_of_memory
 from armnn_cli.runtime.plan import Plan
-from armnn_cli.runtime.program import Context
-from armnn_cli.runtime.streaming import run_in_threads
+from armnn_cli.runtime.plan_cache import PlanCache
+from armnn_cli.runtime.streaming import run_in_threads, with_late_errors
 from armnn_cli.runtime.tracing import Recorder, Trace
 
-PLANS_KEPT = 16
+if TYPE_CHECKING:
+    from armnn_cli.profiling import Profile
+
+Outputs = list[np.ndarray]
+Prepared = tuple[Plan, Arrays]
 
 
 class Session:
-    """One entry point of a model. Made by `armnn_cli.load`."""
+    """One entry point of a model, made by `armnn_cli.load`. Several threads may use it at once."""
 
     def __init__(self, model: Model, entry: Entry) -> None:
         self._model, self._entry = model, entry
-        self.network, self.options, self.stateful = model.network, model.options, model.stateful
-        self.graph_index = entry.index
-        self._plans: OrderedDict[tuple[Shape, ...], Plan] = OrderedDict()
-        self._exposed: tuple[Plan, Plan] | None = None
-        self._planning = threading.Lock()
-        plan = self.plan()
-        self.inputs, self.outputs = plan.inputs, plan.outputs
+        self.source, self.network, self.options = model.source, model.network, model.options
+        self.stateful, self.graph_index = model.stateful, entry.index
+        self.forget_devices()
+        forking.watch(self)
+
+        assignment = model.preview(entry)
+        self.inputs, self.outputs = entry.inputs, assignment.outputs
+        if entry.awaits_shapes:
+            require_supported(assignment.lasting_placements())
+        else:
+            self._plans.add(entry.shapes, model.compile(assignment))
 
     @property
     def backends(self) -> list[Backend]:
+        """Those of the listed backends that this machine has, best first."""
         return self._model.backends
 
-    def run(self, *arrays: Any) -> list[np.ndarray]:
+    def run(self, *arrays: Any) -> Outputs:
         """Arrays in the order of `inputs` give new arrays in the order of `outputs`."""
-        return self._execute(*self._prepare(arrays))
+        # Tiny models take microseconds, so arrays like those of the last run skip all other checks.
+        plan = self._last_plan
+        try:
+            if plan is not None and plan.takes(arrays):
+                return plan.run(arrays)
+            plan, checked = self._prepare(arrays)
+            return plan.run(checked)
+        except MemoryError as error:
+            raise out_of_memory(error) from error
 
-    def run_many(self, stream: Iterable[Sequence[Any]], workers: int = 1) -> Iterator[list[np.ndarray]]:
-        if workers > 1 and not self.stateful:
-            return run_in_threads(lambda arrays: self.run(*arrays), stream, workers)
-        return (self.run(*arrays) for arrays in stream)
+    def run_many(self, stream: Iterable[Any], workers: int = 1) -> Iterator[Outputs]:
+        """`run` for each tuple of arrays, in order. It may read ahead, to batch or overlap the runs."""
+        if workers < 1:
+            raise InputError(f"cannot run with {workers} workers")
+        items = ((item,) if isinstance(item, np.ndarray) else item for item in stream)
+        if self.stateful:
+            return (self.run(*arrays) for arrays in items)
+        if workers == 1:
+            return with_late_errors(_run_in_batches, map(self._prepare, items))
+        # The stream may fill the same arrays again while a worker is reading them.
+        copies = ([array.copy() for array in self._prepare(arrays)[1]] for arrays in items)
+        return with_late_errors(lambda good: run_in_threads(lambda x: self.run(*x), good, workers), copies)
 
-    def input_arrays(self) -> list[np.ndarray]:
-        return [self.backends[0].host_array(tensor.shape, tensor.dtype) for tensor in self.inputs]
+    def input_arrays(self) -> Outputs:
+        """New zeroed arrays that `run` takes with the least copying: pinned, for a GPU."""
+        plan = self.plan()
+        return [plan.first_reader(each).host_array(each.shape, each.dtype) for each in plan.graph.inputs]
 
     def reset(self) -> None:
+        """Return the model's variables to what they were when it was loaded."""
         self._model.state.reset()
 
     def preserved_state(self) -> AbstractContextManager[None]:
+        """Runs inside this context leave no mark on the state. Other threads' runs wait for its end."""
         return self._model.state.preserved()
 
-    def profile(self, *arrays: Any) -> Any:
+    def signature(self, name: str, input_shapes: InputShapes | None = None) -> "Session":
+        """A session for another of the model's entry points, with the same variables as this one."""
+        return Session(self._model, find_entry(self.network, name, None, input_shapes))
+
+    def profile(self, *arrays: Any, runs: int | None = None) -> "Profile":
+        """Latency and the time of each layer, over `runs` runs or about a second."""
         from armnn_cli.profiling import profile_session
 
-        return profile_session(self, arrays)
+        return profile_session(self, arrays, runs)
 
     def plan(self, shapes: Sequence[Shape] | None = None) -> Plan:
-        key = self._entry.shapes if shapes is None else tuple(map(tuple, shapes))
-        with self._planning:
-            if key not in self._plans:
-                self._plans[key] = self._model.compile(self._model.assign(self._entry, key))
-                if len(self._plans) > PLANS_KEPT:
-                    self._plans.popitem(last=False)
-            self._plans.move_to_end(key)
-            return self._plans[key]
+        """How inputs of these shapes are run; by default, those of `inputs`."""
+        return self._plans.get(self._entry.shapes if shapes is None else tuple(map(tuple, shapes)))
+
+    def plan_for(self, *arrays: Any) -> Plan:
+        """The plan that `run` uses for these arrays."""
+        return self._prepare(arrays)[0]
 
     def trace(self, *arrays: Any) -> Trace:
+        """As `run`, with the timed events of the run."""
         plan, inputs = self._prepare(arrays)
         recorder = Recorder()
-        return recorder.finish(self._execute(plan, inputs, recorder))
+        return recorder.finish(plan.run_steps(inputs, recorder))
 
-    def intermediates(self, *arrays: Any) -> dict[Layer, list[np.ndarray]]:
+    def intermediates(self, *arrays: Any) -> dict[Layer, Outputs]:
+        """As `run`, but with the outputs of every layer of the plan's graph, in running order."""
         plan, inputs = self._prepare(arrays)
-        if self._exposed is None or self._exposed[0] is not plan:
-            self._exposed = plan, self._model.compile(plan.with_every_output())
-        results = iter(self._execute(self._exposed[1], inputs))
+        results = iter(self._plans.with_every_output(plan).run(inputs))
         return {layer: [next(results) for _ in layer.outputs] for layer in plan.graph.layers}
 
-    def _prepare(self, values: Sequence[Any]) -> tuple[Plan, Arrays]:
-        inputs = self._entry.checked(values)
-        return self.plan([array.shape for array in inputs]), inputs
+    def forget_devices(self) -> None:
+        """Drop all that is compiled. The next run compiles again."""
+        self._plans = PlanCache(self._model, self._entry)
+        self._last_plan: Plan | None = None
 
-    def _execute(self, plan: Plan, inputs: Arrays, recorder: Recorder | None = None) -> list[np.ndarray]:
-        if not plan.uses_state:
-            return plan.run(inputs, Context({}, recorder))
-        state = self._model.state
-        with state.lock:
-            context = Context(state.values.copy(), recorder)
-            outputs = plan.run(inputs, context)
-            state.values = context.state
-        return outputs
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Session, (self._model, self._entry)
+
+    def _prepare(self, values: Sequence[Any]) -> Prepared:
+        plan = self._last_plan
+        if plan is not None and plan.takes(values):
+            return plan, values
+        arrays = self._entry.checked(values)
+        self._last_plan = plan = self.plan([array.shape for array in arrays])
+        return plan, arrays
+
+
+def _run_in_batches(items: Iterator[Prepared]) -> Iterator[Outputs]:
+    """Each stretch of items of one shape goes to its plan in one piece."""
+    try:
+        for plan, stretch in groupby(items, itemgetter(0)):
+            yield from plan.run_many(map(itemgetter(1), stretch))
+    except MemoryError as error:
+        raise out_of_memory(error) from error

@@ -71,8 +71,8 @@ class Recorder:
                 continue
             trace.workloads.append(Span(backend, start, end))
             for event in what:
-                times = {"start_ns": start + event.start_ns, "end_ns": start + event.end_ns}
-                trace.events.append(TracedEvent(**vars(event) | times, backend=backend, graph=graph))
+                fields = dict(vars(event), start_ns=start + event.start_ns, end_ns=start + event.end_ns)
+                trace.events.append(TracedEvent(**fields, backend=backend, graph=graph))
         return trace
 
     def _charge_open_layer(self) -> int:

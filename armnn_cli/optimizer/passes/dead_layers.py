@@ -1,14 +1,8 @@
 """Drops the layers whose results nothing uses."""
 
-from armnn_cli.network import Graph
-from armnn_cli.optimizer.control import STATE_WRITERS, contains
+from armnn_cli.optimizer.editor import Editor
 
 
-def remove_dead_layers(graph: Graph) -> None:
-    needed = set(graph.outputs)
-    kept = []
-    for layer in reversed(graph.layers):
-        if not layer.outputs or not needed.isdisjoint(layer.outputs) or contains(layer, STATE_WRITERS):
-            needed.update(layer.inputs)
-            kept.append(layer)
-    graph.layers = kept[::-1]
+def remove_dead_layers(graph: Editor) -> None:
+    for layer in reversed(list(graph.layers())):
+        graph.remove_if_unused(layer)

@@ -1,0 +1,25 @@
+"""Backends that are CpuRef with some layers refused or some step broken, and a way to register them."""
+
+from armnn_cli.backends.reference import ReferenceBackend
+from armnn_cli.errors import DeviceError
+
+
+class Picky(ReferenceBackend):
+    id = "Picky"
+
+    def refusal(self, layer):
+        return "it dislikes waves" if layer.op in ("SIN", "COS") else super().refusal(layer)
+
+
+class Missing(ReferenceBackend):
+    id = "Missing"
+
+    def __init__(self, options):
+        raise DeviceError("it is not plugged in")
+
+
+class Broken(ReferenceBackend):
+    id = "Broken"
+
+    def compile(self, graph):
+        raise DeviceError("its compiler crashed")
