@@ -161,6 +161,9 @@ class Emitter:
             return f"({c_type(node.type, width)})({'-' if node.type == 'bool' else ''}{text})"
         return text
 
+    def can_compute(self, node: Expr) -> bool:
+        return all(free in self._known or free.op == "lanes" for free in node.free)
+
     def hoist(self, roots: Iterable[Expr]) -> None:
         """Compute here, ahead of a loop, every part whose variables are already bound."""
         seen: set[Expr] = set()
@@ -170,7 +173,7 @@ class Emitter:
             if node in seen:
                 continue
             seen.add(node)
-            if not all(free in self._known or free.op == "lanes" for free in node.free):
+            if not self.can_compute(node):
                 pending.extend(node.args[::-1])
             elif node.width == 1 or node.op not in ("linear", "lanes"):  # Vector indices are seldom needed.
                 self.value(node)

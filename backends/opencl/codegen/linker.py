@@ -38,6 +38,10 @@ class Argument:
     offset: int
     nbytes: int
 
+    @property
+    def written(self) -> bool:
+        return "const" not in self.type
+
 
 @dataclass(frozen=True)
 class Call:
