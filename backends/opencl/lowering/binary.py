@@ -18,11 +18,9 @@ from armnn_cli.backends.opencl.lowering.numbers import (
     raised,
 )
 from armnn_cli.backends.opencl.lowering.registry import rule
-from armnn_cli.backends.opencl.lowering.requantizing import rescaled
 from armnn_cli.backends.opencl.lowering.storage import value_type
 from armnn_cli.backends.reference.number_types import BOOL, QUANTIZED, is_quantized, require_type
 from armnn_cli.network import Layer, Tensor
-from armnn_cli.network.quantization import Rescale
 
 Binary = Callable[[Expr, Expr], Expr]
 
@@ -145,15 +143,7 @@ def add_all(layer: Layer, build: Builder) -> None:
 def comparison(layer: Layer, build: Builder) -> None:
     has_no_order = layer.op in ("EQUAL", "NOT_EQUAL")
     require_type(layer.inputs, (*NUMBERS, *QUANTIZED, "float64", *(BOOL if has_no_order else ())))
-    first, second = layer.inputs
-
-    def compare(a: Expr, b: Expr) -> Expr:
-        return COMPARISONS[layer.op](_comparable(a, first), _comparable(b, second))
-
-    build.elementwise(layer.output, compare, first, second)
-
-
-def _comparable(value: Expr, tensor: Tensor) -> Expr:
-    if not is_quantized(tensor):
-        return value
-    return rescaled((value - tensor.zero_point) * 256, Rescale.by(tensor.scale))
+    compare = COMPARISONS[layer.op]
+    if is_quantized(layer.inputs[0]):
+        compare = quantized_binary.on_one_scale(layer, compare)
+    build.elementwise(layer.output, compare, *layer.inputs)

@@ -20,6 +20,16 @@ def function(layer: Layer, rounding: Rounding) -> Binary:
     return lambda a, b: FUNCTIONS[layer.op](layer, rounding, a - first.zero_point, b - second.zero_point)
 
 
+def on_one_scale(layer: Layer, compare: Binary) -> Binary:
+    """From a comparison of numbers to one of the two stored inputs."""
+    first, second = layer.inputs
+    left_shift, to_first, to_second = quantization.layers.comparison(layer)
+    return lambda a, b: compare(
+        rescaled((a - first.zero_point) * 2**left_shift, to_first),
+        rescaled((b - second.zero_point) * 2**left_shift, to_second),
+    )
+
+
 def _sum(layer: Layer, rounding: Rounding, a: Expr, b: Expr) -> Expr:
     addition = quantization.addition(layer, rounding)
     a = rescaled(a * 2**addition.left_shift, addition.first)
@@ -46,6 +56,8 @@ def _quotient(layer: Layer, rounding: Rounding, dividend: Expr, divisor: Expr) -
     quotient = fixed_point.high_multiply(dividend << headroom, inverse)
     shift = int(requantization.rescale.shift) - excess - headroom
     steps = fixed_point.multiplied(quotient, int(requantization.rescale.multiplier), shift)
+    # As in LiteRT, a zero rounds up by a step where the shift is past 31 places.
+    steps = select(apply("equal", dividend, 0) & (shift < -31), steps + 1, steps)
     return clamp(steps + requantization.zero_point, requantization.lowest, requantization.highest)
 
 
