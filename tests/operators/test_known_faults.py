@@ -208,11 +208,12 @@ def test_a_spelled_out_layer_norm_keeps_the_tensors_that_are_asked_for(compute, 
 def test_only_the_layer_that_is_refused_falls_back(compute_with_fallback, rng):
     model = ModelBuilder()
     before = convolve(model, rng, model.input((1, 6, 6, 4)))
-    spectrum = model.op("RFFT2D", [before, [8, 8]], tensor(dtype="complex64"))
-    data = model.build(convolve(model, rng, model.op("REAL", [spectrum], tensor()), channels=5))
+    doubles = model.op("CAST", [before], tensor(dtype="float64"))
+    angles = model.op("ATAN2", [doubles, doubles])
+    data = model.build(convolve(model, rng, model.op("CAST", [angles], tensor()), channels=5))
     placements = assert_matches_litert(data, **compute_with_fallback).plan().placements
     first = compute_with_fallback["compute"][0]
     assert [place.backend for layer, place in placements.items() if layer.op == "CONV_2D"] == [first] * 2
-    (fallen,) = (place for layer, place in placements.items() if layer.op == "RFFT2D")
+    (fallen,) = (place for layer, place in placements.items() if layer.op == "ATAN2")
     assert fallen.backend == "CpuRef"
     assert first == "CpuRef" or fallen.refusals[first]

@@ -15,6 +15,7 @@ from armnn_cli.backends.opencl.lowering import (  # noqa: F401
     normalizations,
     padding,
     pools,
+    recurrent,
     reductions,
     resizing,
     scatters,

@@ -1,14 +1,16 @@
 """Sums of inputs times weights, in each number format. Convolutions and matrix products share it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import INT_MAX, TRUE, Expr, Type, bounded, cast, select, variable
 from armnn_cli.backends.opencl.lowering.builder import Builder, looked_up
 from armnn_cli.backends.opencl.lowering.dynamic_range import quantized_samples
-from armnn_cli.backends.opencl.lowering.numbers import FLOATS, fused_activation
+from armnn_cli.backends.opencl.lowering.numbers import FLOATS, Function, fused_activation, unchanged
 from armnn_cli.backends.opencl.lowering.requantizing import requantized
 from armnn_cli.backends.opencl.lowering.storage import signed
 from armnn_cli.backends.reference.number_types import QUANTIZED, is_quantized, require_type, type_name
@@ -27,6 +29,10 @@ class Operands:
     """The axis of the weights that the output's channels come from."""
     samples: int
     """How many equal parts a float source has that are quantized each on its own scale."""
+
+    def __post_init__(self) -> None:
+        if self.source.size == 0 or self.weights.size == 0:
+            raise UnsupportedError("no kernel for an empty input")
 
 
 class Contraction(ABC):
@@ -75,17 +81,21 @@ def contraction(build: Builder, operands: Operands) -> Contraction:
     is_per_channel = weights.dtype.kind in "iu" and scales and not scales.per_tensor and not scales.block_size
     if is_per_channel and scales and scales.axis != operands.filter_axis % len(weights.shape):
         raise UnsupportedError(f"no kernel for weights with scales along axis {scales.axis}")
-    if operands.source.size == 0:
-        raise UnsupportedError("no kernel for an empty input")
     if operands.source.dtype.kind in "iu":
-        return _Integer(build, operands)
+        require_type([build.layer.output], (*QUANTIZED, "int32"))
+        rule = quantization.contraction(build.layer, build.options.rounding)
+        return IntegerSums(build, operands, lambda total, at: requantized(total, rule, at, build.has_doubles))
     require_type([operands.source, build.layer.output], FLOATS)
     require_type([operands.bias] if operands.bias else [], FLOATS)
-    return float_contraction(build, operands, is_asymmetric(build.layer), activate=True)
+    return float_contraction(
+        build, operands, is_asymmetric(build.layer), partial(fused_activation, build.layer)
+    )
 
 
-def float_contraction(build: Builder, operands: Operands, asymmetric: bool, activate: bool) -> Contraction:
-    """For a float source. With `activate`, the layer's fused activation follows."""
+def float_contraction(
+    build: Builder, operands: Operands, asymmetric: bool, activate: Function = unchanged
+) -> Contraction:
+    """For a float source. `asymmetric` says how it is quantized if the weights are integers."""
     weights = operands.weights
     if weights.dtype.name in FLOATS:
         return _Float(build, operands, activate)
@@ -95,7 +105,7 @@ def float_contraction(build: Builder, operands: Operands, asymmetric: bool, acti
 
 
 class _Float(Contraction):
-    def __init__(self, build: Builder, operands: Operands, activate: bool) -> None:
+    def __init__(self, build: Builder, operands: Operands, activate: Function) -> None:
         self._build, self._bias, self._activate = build, operands.bias, activate
         self.source, self.weights = _as_float32(build, operands.source), operands.weights
         if self.weights.data is not None:
@@ -107,7 +117,7 @@ class _Float(Contraction):
     def finish(self, total: Expr, sample: Expr, filter: Expr) -> Expr:
         if self._bias is not None:
             total = total + self._build.element(self._bias, filter)
-        return fused_activation(self._build.layer, total) if self._activate else total
+        return self._activate(total)
 
 
 def _as_float32(build: Builder, tensor: Tensor) -> Tensor:
@@ -115,7 +125,7 @@ def _as_float32(build: Builder, tensor: Tensor) -> Tensor:
         return tensor
     wide = build.temporary(tensor.shape, np.float32)
     if tensor.data is None:
-        build.elementwise(wide, lambda value: value, tensor)
+        build.elementwise(wide, unchanged, tensor)
     else:
         wide.data = tensor.data.astype(np.float32)
     return wide
@@ -124,7 +134,7 @@ def _as_float32(build: Builder, tensor: Tensor) -> Tensor:
 class _DynamicRange(Contraction):
     """Integer weights for a float source, which is quantized as the layer runs."""
 
-    def __init__(self, build: Builder, operands: Operands, asymmetric: bool, activate: bool) -> None:
+    def __init__(self, build: Builder, operands: Operands, asymmetric: bool, activate: Function) -> None:
         self._build, self._bias, self._activate = build, operands.bias, activate
         weights = operands.weights
         assert weights.quantization is not None
@@ -149,14 +159,14 @@ class _DynamicRange(Contraction):
         total = cast(total, "float") * scale
         if self._bias is not None:
             total = total + self._build.element(self._bias, filter)
-        return fused_activation(self._build.layer, total) if self._activate else total
+        return self._activate(total)
 
 
 class IntegerSums(Contraction):
-    """The exact sums, with both zero points taken off."""
+    """Exact sums, with both zero points taken off. `requantize` takes one and the number of its filter."""
 
-    def __init__(self, build: Builder, operands: Operands) -> None:
-        self._build, self._bias = build, operands.bias
+    def __init__(self, build: Builder, operands: Operands, requantize: Callable[[Expr, Expr], Expr]) -> None:
+        self._build, self._bias, self._requantize = build, operands.bias, requantize
         self.source, self.weights = operands.source, operands.weights
         require_type([self.source], QUANTIZED)
         require_type([self._bias] if self._bias else [], ("int32", "int64"))
@@ -173,18 +183,7 @@ class IntegerSums(Contraction):
 
     def finish(self, total: Expr, sample: Expr, filter: Expr) -> Expr:
         if self._bias is None:
-            return total
+            return self._requantize(total, filter)
         bias = self._build.element(self._bias, filter)
         type: Type = "int" if self.source.dtype.itemsize == 1 and bias.type == "int" else "long"
-        return cast(total, type) + cast(bias, type)
-
-
-class _Integer(IntegerSums):
-    def __init__(self, build: Builder, operands: Operands) -> None:
-        super().__init__(build, operands)
-        require_type([build.layer.output], (*QUANTIZED, "int32"))
-        self._requantization = quantization.contraction(build.layer, build.options.rounding)
-
-    def finish(self, total: Expr, sample: Expr, filter: Expr) -> Expr:
-        total = super().finish(total, sample, filter)
-        return requantized(total, self._requantization, filter, self._build.has_doubles)
+        return self._requantize(cast(total, type) + cast(bias, type), filter)

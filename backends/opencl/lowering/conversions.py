@@ -13,6 +13,7 @@ from armnn_cli.backends.opencl.lowering.numbers import (
     INTEGERS,
     NUMBERS,
     product,
+    unchanged,
 )
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.requantizing import nearest_from_halves, requantized
@@ -49,7 +50,7 @@ def to_float(layer: Layer, build: Builder) -> None:
         build.compute(layer.output, lambda at: dequantized(source, build.read(source, at), at))
         return
     require_type([source], FLOATS)
-    build.elementwise(layer.output, lambda x: x, source)
+    build.elementwise(layer.output, unchanged, source)
 
 
 def dequantized(tensor: Tensor, stored: Expr, position: Position) -> Expr:
@@ -69,7 +70,7 @@ def dequantized(tensor: Tensor, stored: Expr, position: Position) -> Expr:
 def convert(layer: Layer, build: Builder) -> None:
     source, output = layer.inputs[0], layer.output
     for tensor in (source, output):
-        if tensor.dtype.name not in (*NUMBERS, *BOOL, "float64"):
+        if tensor.dtype.name not in (*NUMBERS, unchanged, *BOOL, "float64"):
             raise UnsupportedError(f"no kernel for {tensor.dtype.name}")
     target = value_type(output.dtype)
     if output.dtype.name in INTEGERS and value_type(source.dtype) in ("float", "double"):

@@ -2,7 +2,7 @@
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, cast, const, select
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
-from armnn_cli.backends.opencl.lowering.numbers import INTEGERS
+from armnn_cli.backends.opencl.lowering.numbers import INTEGERS, unchanged
 from armnn_cli.backends.opencl.lowering.padding import read_or
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.storage import value_type
@@ -13,7 +13,7 @@ from armnn_cli.network.indexing import option_axis
 
 @rule("FILL")
 def fill(layer: Layer, build: Builder) -> None:
-    build.elementwise(layer.output, lambda value: value, layer.inputs[1])
+    build.elementwise(layer.output, unchanged, layer.inputs[1])
 
 
 @rule("ZEROS_LIKE")

@@ -108,17 +108,21 @@ def _take(build: Builder, source: Tensor, ranges: Sequence[range], output: Tenso
 
 @rule("CONCATENATION", "PACK")
 def join(layer: Layer, build: Builder) -> None:
-    """Each input is scattered to its place, which fusion can leave to the input's producer."""
     activation = layer.options.get("fused_activation_function", "NONE")
     if activation != "NONE":
         raise UnsupportedError(f"no kernel for the fused activation {activation}")
-    output = layer.output
-    rows = math.prod(output.shape[: layer.options["axis"]])
+    place_side_by_side(
+        build, layer.inputs, layer.output, math.prod(layer.output.shape[: layer.options["axis"]])
+    )
+
+
+def place_side_by_side(build: Builder, parts: Sequence[Tensor], output: Tensor, rows: int) -> None:
+    """Each part is scattered to its place, which fusion can leave to the part's producer."""
     start = 0
-    for part in filter(lambda tensor: tensor.size, layer.inputs):
+    for part in filter(lambda tensor: tensor.size, parts):
         row, column = coordinates((rows, part.size // rows))
         value = build.element(part, row * column.extent + column)
-        if layer.op == "CONCATENATION":
+        if build.layer.op == "CONCATENATION":
             value = _on_scale_of(output, value, part)
         build.map((row, column), build.store(output, row * (output.size // rows) + start + column, value))
         start += column.extent

@@ -73,6 +73,8 @@ class _Rows:
 @rule("SOFTMAX")
 def exponential_shares(layer: Layer, build: Builder) -> None:
     source, rows = layer.inputs[0], _Rows(build)
+    if is_quantized(source) and layer.options["beta"] < 0:
+        raise UnsupportedError("no quantized kernel for a negative beta")
     if is_quantized(source) and source.dtype.itemsize == 1:
         require_type([source], _BYTES)
         require_type([layer.output], QUANTIZED)
@@ -133,7 +135,7 @@ def logarithmic_shares(layer: Layer, build: Builder) -> None:
 def _log_softmax_8_bits(layer: Layer, rows: _Rows) -> Expr:
     """The output's range stands for (-16, 0]."""
     table, distances = softmax.exponentials(layer), rows.distances()
-    to_distance = Rescale.by(2.0 ** (31 - table.rescale.shift) / table.rescale.multiplier)
+    to_distance = Rescale.by(2.0 ** (31 - table.rescale.shift) / np.maximum(table.rescale.multiplier, 1))
     total = rows.total(lambda value: looked_up(table.terms, distances(value)))
     log_sum = fixed_point.log(total, softmax.SUM_BITS)
     # Beyond this distance the difference below would not fit 32 bits.

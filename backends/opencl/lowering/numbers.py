@@ -2,9 +2,10 @@
 
 import math
 import operator
+from collections.abc import Callable
 from functools import reduce
 
-from armnn_cli.backends.opencl.ir.expr import Expr, apply, bitcast, cast, const, select
+from armnn_cli.backends.opencl.ir.expr import Expr, apply, bitcast, cast, clamp, const, select
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer
 from armnn_cli.network.quantization.layers import CLAMPS
@@ -14,6 +15,17 @@ FLOATS = ("float32", "float16", "bfloat16")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16")
 """Those whose values `int` or `long` can hold."""
 NUMBERS = (*FLOATS, *INTEGERS)
+
+Function = Callable[[Expr], Expr]
+
+
+def unchanged(value: Expr) -> Expr:
+    return value
+
+
+def saturated(value: Expr, bits: int) -> Expr:
+    """Clamped to a signed integer of that width."""
+    return clamp(value, -(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
 def activated(value: Expr, activation: str) -> Expr:

@@ -8,6 +8,7 @@ from operator import and_
 from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, apply, const, select
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, within
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
+from armnn_cli.backends.opencl.lowering.numbers import unchanged
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.storage import value_type
 from armnn_cli.network import Layer, Tensor, indexing
@@ -65,7 +66,7 @@ def tile(layer: Layer, build: Builder) -> None:
 
 @rule("BROADCAST_TO")
 def broadcast_to(layer: Layer, build: Builder) -> None:
-    build.elementwise(layer.output, lambda value: value, layer.inputs[0])
+    build.elementwise(layer.output, unchanged, layer.inputs[0])
 
 
 @rule("DILATE")

@@ -1,19 +1,14 @@
 """Reductions over some axes of a tensor."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from armnn_cli.backends.opencl.ir.expr import Combine, Expr, reduce, variable
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
+from armnn_cli.backends.opencl.lowering.numbers import Function, unchanged
 from armnn_cli.network import Tensor
-
-Function = Callable[[Expr], Expr]
-
-
-def _same(value: Expr) -> Expr:
-    return value
 
 
 class Reduction:
@@ -33,12 +28,14 @@ class Reduction:
         self._reduced = [axis for axis, (is_reduced, _) in pairs if is_reduced]
         self.count = math.prod(axis.extent for axis in self._reduced)
 
-    def together(self, ops: Sequence[Combine], term: Function = _same) -> tuple[Position, list[Expr]]:
+    def together(self, ops: Sequence[Combine], term: Function = unchanged) -> tuple[Position, list[Expr]]:
         """The axes of a Map over what is kept, and there the result of each way to combine the terms."""
         value = term(self._build.element(self._source, flatten(self._position, self._shape)))
         return self._kept, [reduce(op, value, *self._reduced) for op in ops]
 
-    def fill(self, output: Tensor, op: Combine, term: Function = _same, finish: Function = _same) -> None:
+    def fill(
+        self, output: Tensor, op: Combine, term: Function = unchanged, finish: Function = unchanged
+    ) -> None:
         axes, (total,) = self.together([op], term)
         index = flatten(axes, [axis.extent for axis in axes])
         self._build.map(axes, self._build.store(output, index, finish(total)))

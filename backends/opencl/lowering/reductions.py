@@ -1,6 +1,8 @@
 """Reductions over axes, the positions of extremes, and running sums."""
 
 import math
+import operator
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from armnn_cli.backends.opencl.lowering.requantizing import requantized, rescale
 from armnn_cli.backends.opencl.lowering.storage import value_type
 from armnn_cli.backends.reference.number_types import BOOL, QUANTIZED, is_quantized, require_type
 from armnn_cli.errors import UnsupportedError
-from armnn_cli.network import Layer, Tensor, quantization
+from armnn_cli.network import Layer, Shape, Tensor, quantization
 from armnn_cli.network.indexing import operand_axes, operand_axis
 from armnn_cli.network.quantization.layers import running_product
 
@@ -24,7 +26,9 @@ _COMBINES: dict[str, Combine] = {
     "REDUCE_PROD": "mul",
     "SUM": "add",
 }
-_MOST_RESCALED_FACTORS = 16
+_MOST_RESCALED_FACTORS = 256
+_RESCALED_AT_ONCE = 12
+_SUMMED_AT_ONCE = 32
 
 
 @rule("REDUCE_ALL", "REDUCE_ANY")
@@ -61,25 +65,29 @@ def reduction(layer: Layer, build: Builder) -> None:
 
 
 def _quantized_product(layer: Layer, build: Builder, count: int) -> None:
-    """The running product is rescaled after each factor, so it is spelled out."""
+    """The running product is rescaled after each factor, so it is spelled out, a few factors a stage."""
     if not 0 < count <= _MOST_RESCALED_FACTORS:
         raise UnsupportedError(f"no kernel for a quantized product of {count} values")
     source, axes = layer.inputs[0], operand_axes(layer)
     requantization = running_product(layer, count)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
-    taken = tuple(size if axis in axes else 1 for axis, size in enumerate(source.shape))
+    offsets = list(np.ndindex(tuple(size if axis in axes else 1 for axis, size in enumerate(source.shape))))
 
-    def total(at: Position) -> Expr:
-        first, *others = (
-            build.read(source, [start + step for start, step in zip(at, steps, strict=True)])
-            - source.zero_point
-            for steps in np.ndindex(taken)
-        )
-        for factor in others:
-            first = rescaled(cast(first, "long") * cast(factor, "long"), requantization.rescale)
-        return requantized(first, requantization)
+    def multiplied(so_far: Tensor | None, taken: list[Shape], at: Position) -> Expr:
+        factors = [
+            build.read(source, list(map(operator.add, at, each))) - source.zero_point for each in taken
+        ]
+        total = build.read(so_far, at) if so_far else factors.pop(0)
+        for factor in factors:
+            total = rescaled(cast(total, "long") * cast(factor, "long"), requantization.rescale)
+        return total
 
-    build.compute(layer.output, total, kept)
+    so_far = None
+    for start in range(0, count, _RESCALED_AT_ONCE):
+        product = build.temporary(kept, np.int32)
+        build.compute(product, partial(multiplied, so_far, offsets[start : start + _RESCALED_AT_ONCE]))
+        so_far = product
+    build.elementwise(layer.output, lambda total: requantized(total, requantization), product)
 
 
 def around(build: Builder, tensor: Tensor, axis: int) -> Tensor:
@@ -117,9 +125,6 @@ def position_of_extreme(layer: Layer, build: Builder) -> None:
     build.compute(
         layer.output, lambda at: cast(position(at), value_type(layer.output.dtype)), (before, after)
     )
-
-
-_SUMMED_AT_ONCE = 32
 
 
 @rule("CUMSUM")

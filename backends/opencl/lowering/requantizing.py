@@ -37,7 +37,7 @@ def rescaled(value: Expr, rescale: Rescale, channel: Expr = NO_CHANNEL) -> Expr:
     """For the rules `twice` and `wide`."""
     if rescale.rule == "wide":
         return _wide(value, rescale, channel)
-    return _twice(value, rescale, channel, offset=0, signed=True)
+    return _twice(cast(value, "int"), rescale, channel, offset=0, signed=True)
 
 
 def shifted_right(
@@ -74,8 +74,18 @@ def nearest_from_halves(halves: Expr, lowest: int, highest: int, offset: int) ->
 def _twice(value: Expr, rescale: Rescale, channel: Expr, offset: int, signed: bool) -> Expr:
     if rescale.shift.max() > 0:
         value = value << looked_up(np.maximum(rescale.shift, 0), channel)
-    product = _high_product(value, looked_up(rescale.multiplier, channel))
-    return shifted_right(product, np.maximum(-rescale.shift, 0), channel, offset, signed)
+    multiplier, places = looked_up(rescale.multiplier, channel), np.maximum(-rescale.shift, 0).astype(np.int64)
+    product = _high_product(value, multiplier)
+    room = _LARGE - 2 * max(-value.low, value.high)
+    if product.op != "high_mul" or room <= 0 or (abs(offset) + 1) << int(places.max()) > _LARGE // 2:
+        return shifted_right(product, places, channel, offset, signed)
+    # With one more bit of the product, a single addition and shift do both roundings.
+    halves = apply("mul_hi", value * 4, multiplier)
+    addends = 2 * ((offset << places) + ((1 << places) >> 1)) + 1
+    addend = looked_up(addends, channel)
+    if signed and value.low < 0:
+        addend = select(halves < 0, looked_up(addends - 2 * (places > 0), channel), addend)
+    return (halves + addend) >> looked_up(places + 1, channel)
 
 
 def _high_product(value: Expr, multiplier: Expr) -> Expr:

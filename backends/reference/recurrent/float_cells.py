@@ -23,7 +23,7 @@ from armnn_cli.backends.reference.recurrent.recurrence import (
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.recurrent import Cell
 
-_VARIANCE_FLOOR = 1e-8
+VARIANCE_FLOOR = 1e-8
 
 
 class FloatRnn:
@@ -100,7 +100,7 @@ def _times_diagonals(diagonals: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _standardized(rows: np.ndarray) -> np.ndarray:
-    return (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + _VARIANCE_FLOOR)
+    return (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + VARIANCE_FLOOR)
 
 
 def _clipped(values: np.ndarray, limit: float) -> np.ndarray:
