@@ -210,7 +210,7 @@ def test_only_the_layer_that_is_refused_falls_back(compute_with_fallback, rng):
     before = convolve(model, rng, model.input((1, 6, 6, 4)))
     doubles = model.op("CAST", [before], tensor(dtype="float64"))
     angles = model.op("ATAN2", [doubles, doubles])
-    data = model.build(convolve(model, rng, model.op("CAST", [angles], tensor()), channels=5))
+    data = model.build(convolve(model, rng, model.op("CAST", [angles], tensor())))
     placements = assert_matches_litert(data, **compute_with_fallback).plan().placements
     first = compute_with_fallback["compute"][0]
     assert [place.backend for layer, place in placements.items() if layer.op == "CONV_2D"] == [first] * 2
