@@ -65,8 +65,10 @@ class Inspector:
 
     def explain_non_finite(self, inputs: Arrays, outputs: Arrays) -> None:
         run = Replay(self._session, self._count, inputs, outputs)
-        cause = "--check-finite names the layer" if self._session.stateful else run.non_finite_source()
-        console.note(f"{run.non_finite_output()}; {cause}")
+        if self._session.stateful:
+            console.note(f"{run.non_finite_output()}; --check-finite names the layer")
+        else:
+            console.note(f"an output is not finite; {run.non_finite_source()}")
 
     def reset(self) -> None:
         for follower in (self._session if self._follows else None, self._twin, self._litert):

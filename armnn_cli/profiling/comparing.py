@@ -36,9 +36,8 @@ class Comparison:
         for position, want in expected.items():
             got = run.outputs[position]
             difference = run.tolerances.compare(got, want, run.plan.graph.outputs[position])
-            _keep_worse(
-                self.outputs, position, Finding(run.session.outputs[position], None, difference, run.number)
-            )
+            finding = Finding(run.session.outputs[position], None, difference, run.number)
+            _keep_worse(self.outputs, position, finding)
             error = 0.0 if difference.identical else _byte_error(got, want)
             self.byte_errors[position] = max(self.byte_errors.get(position, 0.0), error)
 

@@ -115,6 +115,14 @@ class Row(Part):
     """The optimized layer behind `main`."""
 
     @property
+    def other_operators(self) -> list[Operator]:
+        return [operator for operator in self.operators if operator != self.main]
+
+    @property
+    def relative_spread(self) -> float | None:
+        return self.spread_ms / self.time_ms if self.time_ms else None
+
+    @property
     def gflops(self) -> float:
         return 2 * self.macs / self.time_ms / 1e6 if self.time_ms else 0.0
 
@@ -158,6 +166,10 @@ class Profile(Benchmark):
     @property
     def parts(self) -> list[Part]:
         return [*self.layers, *self.overheads]
+
+    @property
+    def macs(self) -> int:
+        return sum(row.macs for row in self.layers)
 
     @cached_property
     def sum_ms(self) -> float:

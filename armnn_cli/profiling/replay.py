@@ -64,14 +64,15 @@ class Replay:
         if found := _first_non_finite("the input", self.session.inputs, self.inputs):
             return found
         for output in self.layer_outputs:
-            layer = output.layer
-            if found := _first_non_finite(
-                f"{layer.describe()} is the first at fault:", [output.tensor], [output.values]
-            ):
-                constants = {tensor: tensor.data for tensor in layer.inputs if tensor.data is not None}
-                cause = _first_non_finite("; its constant", list(constants), list(constants.values()))
-                return found + (cause or "")
+            if found := _first_non_finite("its output", [output.tensor], [output.values]):
+                return f"{output.layer.describe()} is the first layer at fault: {found}{_cause(output.layer)}"
         return self.non_finite_output()
+
+
+def _cause(layer: Layer) -> str:
+    constants = {tensor: tensor.data for tensor in layer.inputs if tensor.data is not None}
+    found = _first_non_finite("its constant", list(constants), list(constants.values()))
+    return f", and {found}" if found else ""
 
 
 def _first_non_finite(role: str, tensors: Sequence[Tensor], arrays: Sequence[np.ndarray]) -> str | None:

@@ -30,7 +30,9 @@ def mismatch_message(comparison: Comparison, inferences: int) -> str | None:
         return (
             f"{finding.layer.describe()} '{finding.tensor.name}' is the first layer to diverge from {against}"
         )
-    hint = "; no layer does when all are kept apart, so try --no-fusion" if comparison.layers else ""
+    hint = (
+        "; no layer does when each one's output is kept, which points to fusion" if comparison.layers else ""
+    )
     return f"the output '{finding.tensor.name}' differs from {against}{hint}"
 
 

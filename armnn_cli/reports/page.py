@@ -66,7 +66,7 @@ class _Page:
         if profile.layers:
             slowest = max(profile.layers, key=lambda row: row.time_ms)
             yield _tile("Slowest layer", duration(slowest.time_ms), str(slowest.main))
-        macs = sum(row.macs for row in profile.layers)
+        macs = profile.macs
         yield _tile("Work", f"{amount(macs)} MACs", f"{significant(2 * macs / latency.median / 1e6)} GFLOP/s")
         yield _tile("Arena", size(profile.arena_bytes), f"and {size(profile.weight_bytes)} of weights")
 
@@ -96,21 +96,20 @@ class _Page:
         return _section("Layers", search, _table(headings, lines, "layers"), remark=remark)
 
     def _layer_cells(self, number: int, row: Row, longest_ms: float) -> list[Element]:
-        others = summary.operator_list(operator for operator in row.operators if operator != row.main)
+        others = summary.operator_list(row.other_operators)
         title: list[Content] = [
             self._swatch(row.main.type),
             row.main.type,
             tag("span", f" + {others}") if others else None,
         ]
         method = f"{row.calls:,} calls, {row.method}" if row.calls > 1 else row.method
-        spread = row.spread_ms / row.time_ms if row.time_ms else None
         return [
             _number(row.main.place, number),
             tag("td", *title, tag("small", row.name, title=row.name), data_key=row.main.type, class_="layer"),
             tag("td", " ".join(row.inputs), tag("small", "→ ", " ".join(row.outputs)), class_="shapes"),
             tag("td", row.backend, tag("small", method, title=method), class_="backend"),
             _number(self._unit.number(row.time_ms), row.time_ms),
-            _number(percent(spread), spread),
+            _number(percent(row.relative_spread), row.relative_spread),
             self._share(row.time_ms, longest_ms, row.main.type),
             _amount(row.macs),
             _amount(row.bytes),

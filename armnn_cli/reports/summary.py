@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.profiling.baseline import Change, Changes, LayerChange
 from armnn_cli.profiling.grouping import grouped
 from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row
@@ -91,20 +92,21 @@ def start_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
 
 
 def profile_facts(profile: Profile) -> list[tuple[str, str]]:
-    macs, moved = sum(row.macs for row in profile.layers), sum(row.bytes for row in profile.layers)
-    facts = [
+    moved = sum(row.bytes for row in profile.layers)
+    return [
         *start_facts(profile),
-        ("Work", f"{amount(macs)} MACs, {size(moved)} read and written"),
+        ("Work", f"{amount(profile.macs)} MACs, {size(moved)} read and written"),
         ("Memory", f"{size(profile.arena_bytes)} arena, {size(profile.weight_bytes)} weights"),
+        *((f"{backend} roof", _limits(ceilings)) for backend, ceilings in profile.ceilings.items()),
     ]
-    for backend, ceilings in profile.ceilings.items():
-        types = grouped(ceilings.gflops, lambda dtype: significant(ceilings.gflops[dtype]))  # noqa: B023
-        rates = ", ".join(
-            rate if len(types) == 1 else f"{rate} {'/'.join(names)}" for rate, names in types.items()
-        )
-        limits = f"{significant(ceilings.gbytes_per_s)} GB/s; {duration(ceilings.step_us / 1e3)} a step"
-        facts.append((f"{backend} roof", f"GFLOP/s: {rates}; {limits}"))
-    return facts
+
+
+def _limits(ceilings: Ceilings) -> str:
+    """A type's rate is given only where it is not that of float32."""
+    usual = ceilings.gflops["float32"]
+    others = [f"{dtype} {significant(rate)}" for dtype, rate in ceilings.gflops.items() if rate != usual]
+    rates = f"{significant(usual)} GFLOP/s" + (f" ({', '.join(others)})" if others else "")
+    return f"{rates}, {significant(ceilings.gbytes_per_s)} GB/s, {duration(ceilings.step_us / 1e3)} a step"
 
 
 def _distribution(benchmark: Benchmark) -> str:

@@ -41,9 +41,7 @@ def profile_table(
         fact_lines([*_subject(profile), *summary.profile_facts(profile)], width),
         table.layers(sorted(profile.layers, key=summary.SORT_KEYS[sort])),
         note_section("Folded away at load", [summary.operator_list(profile.folded)], width),
-        note_section(
-            "Not run for this input, or run only once", [summary.operator_list(profile.not_run)], width
-        ),
+        note_section("Not run, or run only once", [summary.operator_list(profile.not_run)], width),
         note_section("Fallbacks", summary.fallback_notes(profile.fallbacks), width),
         table.overheads(),
         table.totals("By operator", summary.totals_by_operator(profile)),
@@ -64,19 +62,8 @@ class _Table:
         self._unit = TimeUnit.fitting(profile.latency_ms.median)
 
     def layers(self, rows: Sequence[Row]) -> list[str]:
-        heading = [
-            "#",
-            "operator",
-            "backend",
-            self._unit.name,
-            "+-",
-            "share",
-            "MACs",
-            "bytes",
-            "rate",
-            "bound",
-        ]
-        cells = [[*heading, "roof"], *map(self._layer_cells, rows)]
+        heading = f"# operator backend {self._unit.name} +- share MACs bytes rate bound roof".split()
+        cells = [heading, *map(self._layer_cells, rows)]
         top, *lines = tabulated(cells, ">*<>>>>>><>", self._width)
         margin = " " * (top.index("#") + 2)
         body = []
@@ -94,7 +81,7 @@ class _Table:
             row.main.type,
             row.backend,
             self._unit.number(row.time_ms),
-            percent(row.spread_ms / row.time_ms if row.time_ms else None),
+            percent(row.relative_spread),
             self._share(row.time_ms),
             amount(row.macs) if row.macs else "-",
             amount(row.bytes) if row.bytes else "-",
@@ -105,8 +92,8 @@ class _Table:
 
     def _details(self, row: Row, margin: str) -> list[str]:
         """The other operators, the shapes, and in what room is left the name."""
-        others = [operator for operator in row.operators if operator != row.main]
-        fused = wrapped(f"+ {summary.operator_list(others)}", self._width, margin, "  ") if others else []
+        others = summary.operator_list(row.other_operators)
+        fused = wrapped(f"+ {others}", self._width, margin, "  ") if others else []
         calls = f", {counted(row.calls, 'call')}" if row.calls > 1 else ""
         *lines, last = wrapped(summary.shapes(row) + calls, self._width, margin) or [margin]
         room = self._width - columns_of(last) - 2
@@ -119,9 +106,8 @@ class _Table:
             [part.name, part.backend, *self._time(part.time_ms), amount(part.bytes) if part.bytes else "-"]
             for part in self._profile.overheads
         ]
-        return self._section(
-            ["Transfers and launches", "backend", self._unit.name, "share", "bytes"], rows, "*<>>>"
-        )
+        heading = ["Transfers and launches", "backend", self._unit.name, "share", "bytes"]
+        return self._section(heading, rows, "*<>>>")
 
     def totals(self, heading: str, totals: Sequence[summary.Total]) -> list[str]:
         rows = [
@@ -141,12 +127,10 @@ class _Table:
         return self._section(["Slowest", self._unit.name, "share", "bound", "roof", "name"], rows, "*>><>*")
 
     def budget(self) -> list[str]:
-        rows = [
-            [label, self._unit.number(ms), remark] for label, ms, remark in summary.time_budget(self._profile)
-        ]
-        return self._section(
-            [f"Medians of {counted(self._profile.runs, 'run')}", self._unit.name, ""], rows, "<>*"
-        )
+        budget = summary.time_budget(self._profile)
+        rows = [[label, self._unit.number(time_ms), remark] for label, time_ms, remark in budget]
+        heading = [f"Medians of {counted(self._profile.runs, 'run')}", self._unit.name, ""]
+        return self._section(heading, rows, "<>*")
 
     def changes(self, changes: Changes, sort: str) -> list[str]:
         layers = changes.layers if sort == "order" else summary.largest_first(changes)

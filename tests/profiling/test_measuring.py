@@ -94,7 +94,7 @@ def test_a_fallback_has_its_reason(cpu_device):
     result = profile(models.with_fallback(), compute=["CpuAcc", "CpuRef"], device=cpu_device)
     (fallback,) = result.fallbacks
     assert (str(fallback.operator), fallback.backend) == ("WHERE 1", "CpuRef")
-    assert "depends on data" in fallback.refusals["CpuAcc"]
+    assert "needs CpuRef" in fallback.refusals["CpuAcc"]
     assert "WHERE 1 on CpuRef. CpuAcc:" in str(result)
 
 

@@ -116,4 +116,4 @@ def test_info_says_why_a_layer_falls_back(tmp_path, cpu_device):
     model = models.saved(tmp_path, models.with_fallback())
     (record,) = records(model, "--info", "-c", "CpuAcc,CpuRef", "--device", cpu_device)
     assert [layer["backend"] for layer in record["layers"]] == ["CpuAcc", "CpuRef"]
-    assert "depends on data" in record["layers"][1]["refusals"]["CpuAcc"]
+    assert "needs CpuRef" in record["layers"][1]["refusals"]["CpuAcc"]
