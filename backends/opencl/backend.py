@@ -1,12 +1,14 @@
 """What CpuAcc and GpuAcc share: everything up to the fused stages."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from armnn_cli.backends.opencl.codegen.image_cache import load_image, save_image
+from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.driver import Device
-from armnn_cli.backends.opencl.fusion import fuse
+from armnn_cli.backends.opencl.fingerprint import code_digest, graph_digest
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.lowering import Lowering
 from armnn_cli.backends.protocol import Arrays, Backend, BackendOptions, Event, Workload
@@ -24,15 +26,35 @@ class OpenClBackend(Backend):
         return self._lowering.refusal(layer)
 
     def compile(self, graph: Graph) -> Workload:
-        program = self._lowering.lower(graph)
-        if self.options.fusion:
-            program = fuse(program)
-        workload = self.build(program)
-        return _Checked(workload, program.faults) if program.faults else workload
+        image = self.cached_image(graph, self.generate)
+        self._lowering.forget(graph)
+        workload = self.load(image, graph)
+        return _Checked(workload, image.faults) if image.faults else workload
+
+    def cached_image(self, graph: Graph, generate: Callable[[Program], Image], variant: str = "") -> Image:
+        """What `generate` makes of the graph's stages, now or in an earlier process."""
+        setting = [self.id, self.device.identity, self.target(), self.options, variant]
+        key = f"{graph_digest(graph)} {code_digest()} {setting}"
+        # Tuning is asked for to measure afresh, so it is never skipped.
+        image = None if self.options.tuning_level else load_image(key, graph.layers)
+        if image is None:
+            from armnn_cli.backends.opencl.fusion import fuse
+
+            program = self._lowering.lower(graph)
+            image = generate(fuse(program) if self.options.fusion else program)
+            save_image(key, image, graph.layers)
+        return image
 
     @abstractmethod
-    def build(self, program: Program) -> Workload:
-        """Generate, compile and load the code for this kind of device."""
+    def target(self) -> object:
+        """Its `repr` has all else that generated code depends on, beyond the device and the options."""
+
+    @abstractmethod
+    def generate(self, program: Program) -> Image: ...
+
+    @abstractmethod
+    def load(self, image: Image, graph: Graph) -> Workload:
+        """Compile the graph's image and put it on the device."""
 
 
 class _Checked(Workload):

@@ -54,7 +54,7 @@ INFIX = {
 }
 FUNCTIONS = frozenset(
     {"exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "pow", "atan2", "fmod"}
-    | {"floor", "ceil", "rint", "round", "fabs", "clz", "min", "max"}
+    | {"floor", "ceil", "rint", "round", "fabs", "clz", "mul_hi", "min", "max"}
     | {"logistic", "high_mul", "exact_mul"}
 )
 """As in OpenCL C, and: `logistic(x)` is 1 / (1 + exp(-x)); `high_mul(a, b)` is (a * b + 2^30) >> 31 of two

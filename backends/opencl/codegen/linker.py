@@ -1,7 +1,7 @@
 """Steps to one program: equal code is shared, and every buffer gets its address."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,13 @@ SLACK = 64
 
 Region = Literal["weights", "arena", "inputs", "outputs"]
 REGIONS: tuple[Region, ...] = ("weights", "arena", "inputs", "outputs")
+
+
+@dataclass(eq=False)
+class Deferred(Buffer):
+    """A constant that is made only as it goes into the image, so that no two copies of all weights exist."""
+
+    make: Callable[[], np.ndarray] = field(kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)
@@ -77,19 +84,24 @@ class Image:
     sizes: dict[Region, int]
     input_offsets: list[int]
     output_offsets: list[int]
+    inputs: list[Port]
+    outputs: list[Port]
+    faults: list[str]
+    settings: dict[str, int]
+    """What else the target must know to load it."""
 
 
-def link(steps: Sequence[Step], program: Program) -> Image:
+def link(steps: Sequence[Step], program: Program, **settings: int) -> Image:
     lifetimes: dict[Buffer, tuple[int, int]] = {}
     for time, step in enumerate(steps):
         for buffer in step.code.parameters:
             lifetimes[buffer] = (lifetimes.get(buffer, (time, time))[0], time)
     ports = {port.buffer for port in program.inputs + program.outputs}
-    temporaries = [buffer for buffer in lifetimes if buffer.data is None and buffer not in ports]
+    temporaries = [buffer for buffer in lifetimes if not _is_constant(buffer) and buffer not in ports]
     blocks = [Block(buffer.nbytes, *lifetimes[buffer]) for buffer in temporaries]
     arena_offsets, arena_size = place(blocks, ALIGNMENT)
     layouts: dict[Region, tuple[dict[Buffer, int], int]] = {
-        "weights": _end_to_end([buffer for buffer in lifetimes if buffer.data is not None]),
+        "weights": _end_to_end([buffer for buffer in lifetimes if _is_constant(buffer)]),
         "arena": (dict(zip(temporaries, arena_offsets, strict=True)), arena_size),
         "inputs": _end_to_end([port.buffer for port in program.inputs]),
         "outputs": _end_to_end([port.buffer for port in program.outputs]),
@@ -107,9 +119,22 @@ def link(steps: Sequence[Step], program: Program) -> Image:
         return [addresses[port.buffer][1] for port in ports]
 
     weights = _gather_weights(layouts["weights"][0], sizes["weights"])
+    offsets = port_offsets(program.inputs), port_offsets(program.outputs)
     return Image(
-        list(functions), calls, weights, sizes, port_offsets(program.inputs), port_offsets(program.outputs)
+        list(functions),
+        calls,
+        weights,
+        sizes,
+        *offsets,
+        program.inputs,
+        program.outputs,
+        program.faults,
+        settings,
     )
+
+
+def _is_constant(buffer: Buffer) -> bool:
+    return buffer.data is not None or isinstance(buffer, Deferred)
 
 
 def _call(step: Step, functions: dict[Function, int], addresses: dict[Buffer, tuple[Region, int]]) -> Call:
@@ -146,8 +171,7 @@ def aligned_bytes(size: int) -> np.ndarray:
 def _gather_weights(offsets: dict[Buffer, int], size: int) -> np.ndarray:
     weights = aligned_bytes(size)
     for buffer, offset in offsets.items():
-        assert buffer.data is not None
-        weights[offset : offset + buffer.nbytes].view(buffer.dtype).reshape(buffer.data.shape)[...] = (
-            buffer.data
-        )
+        data = buffer.make() if isinstance(buffer, Deferred) else buffer.data
+        assert data is not None
+        weights[offset : offset + buffer.nbytes].view(buffer.dtype).reshape(data.shape)[...] = data
     return weights

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import cast
 
 from armnn_cli.backends.opencl.backend import OpenClBackend
-from armnn_cli.backends.opencl.codegen.linker import Step, link
+from armnn_cli.backends.opencl.codegen.linker import Image, Step, link
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
-from armnn_cli.backends.opencl.cpu.planner import plan_steps
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.source import Layout, kernel_source
 from armnn_cli.backends.opencl.cpu.workload import CpuWorkload
 from armnn_cli.backends.opencl.driver import open_device
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.protocol import BackendOptions, Ceilings, Workload
+from armnn_cli.network import Graph
 
 log = logging.getLogger("armnn_cli")
 
@@ -25,25 +25,26 @@ class CpuAcc(OpenClBackend):
         super().__init__(open_device("cpu", options), options)
         self.processor = Processor.of(self.device)
 
-    def build(self, program: Program) -> Workload:
-        steps = plan_steps(program, self.processor, self.options)
-        return self._load(steps, program)
+    def target(self) -> Processor:
+        return self.processor
+
+    def generate(self, program: Program) -> Image:
+        from armnn_cli.backends.opencl.cpu.planner import plan_steps  # A warm start needs none of it.
+
+        return _link(plan_steps(program, self.processor, self.options), program)
+
+    def load(self, image: Image, graph: Graph | None = None) -> Workload:
+        workers = min(self.processor.workers, max((call.tiles for call in image.calls), default=1))
+        layout = Layout.of(image, workers, image.settings["scratch_bytes"])
+        source = kernel_source(image, layout, self.processor.lanes)
+        return CpuWorkload(self.device, source, image, layout, image.inputs, image.outputs)
 
     def ceilings(self) -> Ceilings:
         from armnn_cli.backends.opencl.cpu.ceilings import measure
 
-        return measure(self.processor, self._load)
+        return measure(self.processor, lambda steps, program: self.load(_link(steps, program)))
 
-    def _load(self, steps: Sequence[Step], program: Program) -> Workload:
-        image = link(steps, program)
-        workers = min(self.processor.workers, max((step.tiles for step in steps), default=1))
-        scratch = max((cast(CpuEmitter, step.code).scratch_bytes for step in steps), default=0)
-        layout = Layout.of(image, workers, scratch)
-        return CpuWorkload(
-            self.device,
-            kernel_source(image, layout, self.processor.lanes),
-            image,
-            layout,
-            program.inputs,
-            program.outputs,
-        )
+
+def _link(steps: Sequence[Step], program: Program) -> Image:
+    scratch = max((cast(CpuEmitter, step.code).scratch_bytes for step in steps), default=0)
+    return link(steps, program, scratch_bytes=scratch)

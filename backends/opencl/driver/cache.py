@@ -26,15 +26,27 @@ def read(key: str) -> bytes | None:
         payload = unseal(key, path.read_bytes())
     except OSError:
         return None
-    with contextlib.suppress(OSError):
-        os.utime(path)  # The least recently used go first.
+    _mark_used(path)
     return payload
 
 
-def write(key: str, payload: bytes) -> None:
+def read_into(key: str, payload: memoryview) -> bool:
+    """As `read`, for an entry of known size that is too big to copy about."""
     try:
         path = _path(key)
-        write_atomically(path, seal(key, payload))
+        with path.open("rb") as file:
+            digest = file.read(DIGEST_BYTES)
+            file.readinto(payload)
+    except OSError:
+        return False
+    _mark_used(path)
+    return digest == _digest(key, payload)
+
+
+def write(key: str, payload: bytes | memoryview) -> None:
+    try:
+        path = _path(key)
+        write_atomically(path, _digest(key, payload), payload)
         _trim(path.parent)
     except OSError as error:
         _note_once(f"cannot write to the cache in {_root()} ({error.strerror}), so each start compiles again")
@@ -63,16 +75,21 @@ def unseal(key: str, sealed: bytes) -> bytes | None:
     return payload if sealed[:DIGEST_BYTES] == _digest(key, payload) else None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
     """Readers see the old file or the new one. The checksum covers a power cut, so there is no sync."""
     descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
-            file.write(data)
+            file.writelines(parts)
         os.replace(partial, path)
     except BaseException:
         Path(partial).unlink(missing_ok=True)
         raise
+
+
+def _mark_used(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(path)  # The least recently used go first.
 
 
 def _root() -> Path:
@@ -83,7 +100,7 @@ def _path(key: str) -> Path:
     return folder("blobs") / hashlib.sha256(key.encode()).hexdigest()
 
 
-def _digest(key: str, payload: bytes) -> bytes:
+def _digest(key: str, payload: bytes | memoryview) -> bytes:
     digest = hashlib.sha256(key.encode())
     digest.update(payload)
     return digest.digest()

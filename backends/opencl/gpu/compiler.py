@@ -1,13 +1,11 @@
-"""From a program of stages to an executable."""
+"""From a program of stages to an image for a GPU."""
 
 from collections.abc import Mapping
 
-from armnn_cli.backends.opencl.codegen.linker import link
-from armnn_cli.backends.opencl.gpu.executable import Executable, Gpu
-from armnn_cli.backends.opencl.gpu.one_launch import OneLaunch
+from armnn_cli.backends.opencl.codegen.linker import Image, link
+from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.rewrites import batched, with_downloads, with_half_storage, with_uploads
 from armnn_cli.backends.opencl.gpu.schedule import group_stages, make_step
-from armnn_cli.backends.opencl.gpu.separate_launches import SeparateLaunches
 from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.protocol import BackendOptions
@@ -20,8 +18,8 @@ _MOST_HOST_INPUTS = 256
 class Compilation:
     """A program's steps, before their tilings are chosen."""
 
-    def __init__(self, gpu: Gpu, program: Program, options: BackendOptions, batch: int = 1) -> None:
-        self.gpu, machine = gpu, gpu.machine
+    def __init__(self, machine: Machine, program: Program, options: BackendOptions, batch: int = 1) -> None:
+        self.machine = machine
         self.host_inputs = machine.nvidia and batch == 1
         if self.host_inputs and len(program.inputs) > _MOST_HOST_INPUTS:
             raise DeviceError(
@@ -39,9 +37,6 @@ class Compilation:
         self.program = program
         self.entries = group_stages(program, machine, options.fusion)
 
-    def executable(self, tilings: Mapping[Problem, Tiling]) -> Executable:
-        gpu, program = self.gpu, self.program
-        image = link([make_step(entry, gpu.machine, tilings) for entry in self.entries], program)
-        if gpu.machine.nvidia:
-            return OneLaunch(gpu, image, program.inputs, program.outputs, self.host_inputs)
-        return SeparateLaunches(gpu, image, program.inputs, program.outputs)
+    def image(self, tilings: Mapping[Problem, Tiling]) -> Image:
+        steps = [make_step(entry, self.machine, tilings) for entry in self.entries]
+        return link(steps, self.program, group_size=self.machine.group_size, host_inputs=self.host_inputs)

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, c_type
-from armnn_cli.backends.opencl.gpu.machine import WARP, Machine
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, apply, walk
+from armnn_cli.backends.opencl.gpu.machine import LOCAL_BYTES_A_THREAD, WARP, Machine
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, apply, variable, walk
 from armnn_cli.backends.opencl.ir.indexing import alignment
+
+_MOST_SLOTS_READ = 16
 
 
 class GpuEmitter(Emitter):
@@ -53,20 +55,38 @@ class GpuEmitter(Emitter):
             and not (constants_only and any(buffer.data is None for buffer in buffers))
         )
 
-    def across_team(self, op: str, part: Expr, team: int) -> Expr:
-        """Combine the parts of each `team` adjacent threads; all of them get the result."""
-        type, (slots, step) = c_type(part.type, part.width), map(self.fresh_name, ("slots", "step"))
-        thread = self.value(self.thread)
-        self.line(f"local {type}* {slots} = (local {type}*)shared;")
+    def across_team(self, op: str, parts: Sequence[Expr], team: int) -> list[Expr]:
+        """Combine each part over `team` adjacent threads; all of them get the results."""
+        type, width = parts[0].type, max(part.width for part in parts)
+        at_once = LOCAL_BYTES_A_THREAD // (width * (8 if type in ("long", "double") else 4))
+        if len(parts) > at_once:
+            return self.across_team(op, parts[:at_once], team) + self.across_team(op, parts[at_once:], team)
+        values, done = [self.value(part, width) for part in parts], 1
+        while done < team:
+            count = min(team // done, _MOST_SLOTS_READ)
+            values = self._exchange(op, values, type, width, stride=done, count=count)
+            done *= count
+        return [self.let(value, None, type, width) for value in values]
+
+    def _exchange(
+        self, op: str, values: list[str], type: Type, width: int, stride: int, count: int
+    ) -> list[str]:
+        """Combine the values of `count` threads that are `stride` apart, through local memory."""
+        vector, size = c_type(type, width), self.machine.group_size
+        slots = [f"((local {vector}*)shared + {index * size})" for index in range(len(values))]
+        first = self.value(self.thread // (stride * count) * (stride * count))
         self.barrier()
-        self.line(f"{slots}[{thread}] = {self.value(part)};")
+        for slot, value in zip(slots, values, strict=True):
+            self.line(f"{slot}[{self.value(self.thread)}] = {value};")
         self.barrier()
-        with self.block(f"for (int {step} = {team // 2}; {step} > 0; {step} /= 2)"):
-            pair = [f"{slots}[{thread}]", f"{slots}[{thread} + {step}]"]
-            combined = self.operation(op, pair, part.type, part.width)
-            self.line(f"if ({thread} % {team} < {step}) {pair[0]} = {combined};")
-            self.barrier()
-        return self.let(f"{slots}[{thread} / {team} * {team}]", None, part.type, part.width)
+        totals, other = [self.fresh_name("total") for _ in values], variable("other", count)
+        for total, slot in zip(totals, slots, strict=True):
+            self.line(f"{vector} {total} = {slot}[{first}];")
+        with self.loop(other, start="1"):
+            for total, slot in zip(totals, slots, strict=True):
+                pair = [total, f"{slot}[{first} + {self.value(other * stride)}]"]
+                self.line(f"{total} = {self.operation(op, pair, type, width)};")
+        return totals
 
     def _vector_in_place(self, buffer: Buffer, index: Expr, width: int, written: bool) -> str | None:
         """The vector as an lvalue, if it is aligned: `vload` would split it into elements on some GPUs."""
@@ -94,9 +114,12 @@ class NvidiaEmitter(GpuEmitter):
     def await_inputs(self) -> None:
         self.line("if (done == 0) await_tiles(progress, ready);")
 
-    def across_team(self, op: str, part: Expr, team: int) -> Expr:
-        if part.type not in ("int", "float"):
-            return super().across_team(op, part, team)
+    def across_team(self, op: str, parts: Sequence[Expr], team: int) -> list[Expr]:
+        if parts[0].type not in ("int", "float"):
+            return super().across_team(op, parts, team)
+        return [self._across_warps(op, part, team) for part in parts]
+
+    def _across_warps(self, op: str, part: Expr, team: int) -> Expr:
         part = self._across_warp(op, part, min(team, WARP))
         if team <= WARP:
             return part

@@ -11,7 +11,6 @@ from armnn_cli.backends.opencl.codegen.linker import Call, Image
 from armnn_cli.backends.opencl.driver import Device
 from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.pinned import PinnedMemory
-from armnn_cli.backends.opencl.ir.stages import Port
 from armnn_cli.backends.protocol import Arrays, Event, Footprint
 
 _HEAD = """\
@@ -52,8 +51,8 @@ class Gpu:
 
 
 class Executable(ABC):
-    def __init__(self, gpu: Gpu, image: Image, inputs: list[Port], outputs: list[Port]) -> None:
-        self.gpu, self.inputs, self.outputs = gpu, inputs, outputs
+    def __init__(self, gpu: Gpu, image: Image) -> None:
+        self.gpu, self.inputs, self.outputs = gpu, image.inputs, image.outputs
         self.calls, self.sizes = image.calls, image.sizes
         self.input_offsets, self.output_offsets = image.input_offsets, image.output_offsets
         self.weights = gpu.buffer_of(image.weights)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pyopencl as cl
 
 WARP = 32
-PORTABLE_LOCAL_BYTES_A_THREAD = 32
+LOCAL_BYTES_A_THREAD = 64
+"""What teams of threads may use to combine their sums."""
 _NVIDIA_LOCAL_BYTES = 96 * 1024  # More than the driver reports, and within what every card since Ampere has.
 
 
@@ -33,11 +34,11 @@ class Machine:
     @classmethod
     def portable(cls, device: cl.Device, group_size: int = 128) -> "Machine":
         """Plain OpenCL C 1.2, within the limits that the device reports."""
-        by_memory = device.local_mem_size // PORTABLE_LOCAL_BYTES_A_THREAD
+        by_memory = device.local_mem_size // LOCAL_BYTES_A_THREAD
         limit = min(group_size, device.max_work_group_size, device.max_work_item_sizes[0], by_memory)
         size = power_of_two_below(limit)
         groups = device.max_compute_units * max(1024 // size, 1)
-        return cls(size, groups, size * PORTABLE_LOCAL_BYTES_A_THREAD)
+        return cls(size, groups, size * LOCAL_BYTES_A_THREAD)
 
 
 def _has_tensor_cores(device: cl.Device) -> bool:

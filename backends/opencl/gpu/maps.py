@@ -176,9 +176,10 @@ def _reduce_as_team(code: GpuEmitter, alike: list[Expr], team: _Team, lane: Expr
         parts.append(reduce(node.value, body, *outer, *([] if _is_short(turn) else [turn])))
     if parts[0].op == "reduce" and all(part.args[1:] == parts[0].args[1:] for part in parts):
         code.reduce_together(parts)
-    for node, part in zip(alike, parts, strict=True):
-        part = _lanes_combined(code, node.value, part, lane)
-        code.bind(node, code.value(code.across_team(node.value, part, team.size)))
+    op = alike[0].value
+    totals = code.across_team(op, [_lanes_combined(code, op, part, lane) for part in parts], team.size)
+    for node, total in zip(alike, totals, strict=True):
+        code.bind(node, code.value(total))
 
 
 def _contiguous_width(node: Expr, most: int) -> int:

@@ -13,7 +13,6 @@ import pyopencl as cl
 from armnn_cli.backends.opencl.codegen.linker import Argument, Call, Function, Image
 from armnn_cli.backends.opencl.gpu.executable import Executable, Gpu, Run, Timeline
 from armnn_cli.backends.opencl.gpu.machine import Machine
-from armnn_cli.backends.opencl.ir.stages import Port
 from armnn_cli.backends.protocol import Arrays, Event
 from armnn_cli.errors import DeviceError
 
@@ -109,12 +108,10 @@ def _step_source(number: int, function: Function) -> str:
 
 
 class OneLaunch(Executable):
-    def __init__(
-        self, gpu: Gpu, image: Image, inputs: list[Port], outputs: list[Port], host_inputs: bool
-    ) -> None:
-        super().__init__(gpu, image, inputs, outputs)
-        self.host_inputs = host_inputs
-        self.program = gpu.build(kernel_source(image, gpu.machine, host_inputs))
+    def __init__(self, gpu: Gpu, image: Image) -> None:
+        super().__init__(gpu, image)
+        self.host_inputs = bool(image.settings["host_inputs"])
+        self.program = gpu.build(kernel_source(image, gpu.machine, self.host_inputs))
 
     def new_run(self) -> Run:
         return _Run(self)

@@ -8,7 +8,6 @@ import pyopencl as cl
 
 from armnn_cli.backends.opencl.codegen.linker import Function, Image
 from armnn_cli.backends.opencl.gpu.executable import Executable, Gpu, Run, Timeline
-from armnn_cli.backends.opencl.ir.stages import Port
 from armnn_cli.backends.protocol import Arrays, Event
 
 
@@ -23,8 +22,8 @@ def kernel_source(number: int, function: Function, local_bytes: int) -> str:
 
 
 class SeparateLaunches(Executable):
-    def __init__(self, gpu: Gpu, image: Image, inputs: list[Port], outputs: list[Port]) -> None:
-        super().__init__(gpu, image, inputs, outputs)
+    def __init__(self, gpu: Gpu, image: Image) -> None:
+        super().__init__(gpu, image)
         local_bytes = gpu.machine.local_bytes
         kernels = [
             kernel_source(number, function, local_bytes) for number, function in enumerate(image.functions)

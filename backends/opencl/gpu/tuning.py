@@ -1,4 +1,4 @@
-"""Builds an executable with the best known settings, after measuring the alternatives if asked to."""
+"""Builds an image with the best known settings, after measuring the alternatives if asked to."""
 
 import hashlib
 import logging
@@ -7,8 +7,10 @@ from dataclasses import asdict
 
 import numpy as np
 
+from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.gpu.compiler import Compilation
-from armnn_cli.backends.opencl.gpu.executable import Executable, Gpu
+from armnn_cli.backends.opencl.gpu.executable import Gpu
+from armnn_cli.backends.opencl.gpu.loader import load_executable
 from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.tensor_cores.step import Contraction
 from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling, ranked
@@ -24,16 +26,15 @@ progress = logging.getLogger("armnn_cli.progress")
 
 
 class Tuner:
-    def __init__(self, gpu: Gpu, options: BackendOptions) -> None:
-        self._gpu, self._options, self._level = gpu, options, options.tuning_level
-        self._file = TuningFile(options.tuning_path, gpu.device.name, may_be_new=self._level > 0)
+    def __init__(self, gpu: Gpu, options: BackendOptions, file: TuningFile) -> None:
+        self._gpu, self._options, self._level, self._file = gpu, options, options.tuning_level, file
 
-    def executable(self, program: Program, batch: int) -> Executable:
+    def image(self, program: Program, batch: int) -> Image:
         if self._gpu.machine.nvidia:
-            return self._with_best_tilings(Compilation(self._gpu, program, self._options, batch))
+            return self._with_best_tilings(Compilation(self._gpu.machine, program, self._options, batch))
         return self._with_best_group_size(program, batch)
 
-    def _with_best_tilings(self, compilation: Compilation) -> Executable:
+    def _with_best_tilings(self, compilation: Compilation) -> Image:
         problems = [
             entry.problem if isinstance(entry, Contraction) else None for entry in compilation.entries
         ]
@@ -41,10 +42,10 @@ class Tuner:
         if self._level and distinct:
             self._search_tilings(compilation, problems)
         kept = {problem: self._kept_tiling(problem) for problem in distinct}
-        return compilation.executable({problem: tiling for problem, tiling in kept.items() if tiling})
+        return compilation.image({problem: tiling for problem, tiling in kept.items() if tiling})
 
     def _kept_tiling(self, problem: Problem) -> Tiling | None:
-        setting = self._file.get(problem.key)
+        setting = self._file.settings.get(problem.key)
         # Only a tiling that we would propose ourselves is known to stay within the buffers.
         valid = ranked(problem, self._gpu.machine, None) if setting else []
         return next((tiling for _, tiling in valid if asdict(tiling) == setting), None)
@@ -57,7 +58,7 @@ class Tuner:
         for turn in range(count):
             progress.info("tuning: trial %d of %d", turn + 1, count)
             tilings = {problem: best[turn % len(best)][1] for problem, best in options.items()}
-            steps = step_times(compilation.executable(tilings))
+            steps = step_times(self._gpu, compilation.image(tilings))
             for problem, tiling in tilings.items():
                 times[problem][tiling] = sum(
                     t for t, its in zip(steps, problems, strict=True) if its == problem
@@ -66,27 +67,29 @@ class Tuner:
             {problem.key: asdict(min(tried, key=tried.__getitem__)) for problem, tried in times.items()}
         )
 
-    def _with_best_group_size(self, program: Program, batch: int) -> Executable:
-        def build(size: int) -> Executable:
-            gpu = self._gpu.with_machine(Machine.portable(self._gpu.device.cl_device, size))
-            return Compilation(gpu, program, self._options, batch).executable({})
+    def _with_best_group_size(self, program: Program, batch: int) -> Image:
+        def build(size: int) -> Image:
+            machine = Machine.portable(self._gpu.device.cl_device, size)
+            return Compilation(machine, program, self._options, batch).image({})
 
         shapes = repr([batch, self._options.fp16, [stage.shape for stage in program.stages]])
         key = f"network {hashlib.sha256(shapes.encode()).hexdigest()[:16]}"
         if self._level:
-            times = {size: sum(step_times(build(size))) for size in _GROUP_SIZES_TRIED[self._level]}
+            times = {
+                size: sum(step_times(self._gpu, build(size))) for size in _GROUP_SIZES_TRIED[self._level]
+            }
             self._file.update({key: {"group_size": min(times, key=times.__getitem__)}})
-        match self._file.get(key):
+        match self._file.settings.get(key):
             case {"group_size": int(size)} if size > 0:
                 return build(size)
         return build(self._gpu.machine.group_size)
 
 
-def step_times(executable: Executable) -> list[float]:
+def step_times(gpu: Gpu, image: Image) -> list[float]:
     """The median nanoseconds of each step."""
-    run = executable.new_run()
-    inputs = [np.ones(port.shape, port.dtype) for port in executable.inputs]
-    labels = {call.label for call in executable.calls}
+    run = load_executable(gpu, image).new_run()
+    inputs = [np.ones(port.shape, port.dtype) for port in image.inputs]
+    labels = {call.label for call in image.calls}
     samples = [
         [event.end_ns - event.start_ns for event in run.profile(inputs)[1] if event.label in labels]
         for _ in range(_RUNS)

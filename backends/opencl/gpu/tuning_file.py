@@ -15,13 +15,10 @@ class TuningFile:
 
     def __init__(self, path: Path | None, device: str, may_be_new: bool) -> None:
         self._path, self._device = path, device
-        self._settings = self._read(may_be_new).get(device, {}) if path else {}
-
-    def get(self, key: str) -> Setting | None:
-        return self._settings.get(key)
+        self.settings = self._read(may_be_new).get(device, {}) if path else {}
 
     def update(self, settings: dict[str, Setting]) -> None:
-        self._settings |= settings
+        self.settings |= settings
         if self._path is None:
             return
         devices = self._read(may_be_new=True)  # Again, since another process may have added to it.

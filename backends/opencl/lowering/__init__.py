@@ -61,6 +61,11 @@ class Lowering:
             parts.append((layer, part or self._lower_layer(layer)))
         return assemble(graph, parts, self._buffers)
 
+    def forget(self, graph: Graph) -> None:
+        """Let go of what `refusal` built for layers that will not be lowered after all."""
+        for layer in graph.layers:
+            self._accepted.pop(layer, None)
+
     def _builder(self, layer: Layer) -> Builder:
         return Builder(layer, self._options, self._has_doubles, self._buffers)
 
