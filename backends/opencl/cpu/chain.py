@@ -1,6 +1,8 @@
 """A window as a step, alone or with the convolutions on either side of it."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.convolution import Convolver
@@ -13,13 +15,14 @@ from armnn_cli.backends.opencl.cpu.tiling import CACHED_BYTES
 from armnn_cli.backends.opencl.cpu.window import Slider
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, cast, const, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import unflatten
-from armnn_cli.backends.opencl.ir.stages import Convolution, Store, Window
+from armnn_cli.backends.opencl.ir.stages import Convolution, Sliding, Store, Window
 from armnn_cli.network.geometry import Slide
 
 _CHANNELS_PER_SLICE = 64
 """Slices narrower than this would share cache lines of bytes between workers."""
+_MOST_CHAINED_BYTES = 320 << 10
 _SPANS_PER_BAND = 3
-"""A band stages the rows that it shares with the next again, so it should be this much taller than they are."""
+"""A band stages the rows that it shares with the next again, so it should be this many times as tall."""
 
 
 def window_step(stage: Window, processor: Processor) -> Step:
@@ -62,8 +65,9 @@ class Chain:
     def _rows(self) -> int:
         return self.window.batch * self.window.vertical.output
 
-    def _bands(self, cycles: float) -> int:
-        tiles = self.processor.tile_count(cycles, self._rows)
+    @cached_property
+    def _bands(self) -> int:
+        tiles = self.processor.tile_count(self._row_cycles[0] * self._rows, self._rows)
         if self.before is None:
             return tiles
         down = self.window.vertical
@@ -72,25 +76,49 @@ class Chain:
         workers = self.processor.workers
         return min(tiles, max(affordable - affordable % workers, workers))
 
-    def cycles(self) -> tuple[float, int]:
-        """The time that the step takes, and its tiles."""
-        window, processor = self.window, self.processor
-        down = window.vertical
-        per_row = Slider(window, processor, window.axes[1].extent).row_cycles
-        per_band = 0.0
+    @property
+    def stages(self) -> list[Sliding]:
+        return [stage for stage in (self.before, self.window, self.after) if stage]
+
+    @cached_property
+    def _row_cycles(self) -> tuple[float, float]:
+        """For a row of the window's outputs, and for the rows that a band has in common with another."""
+        window, processor, down = self.window, self.processor, self.window.vertical
+        per_row, shared = Slider(window, processor, window.shape[1]).row_cycles, 0.0
         if self.after:
             per_row += Convolver(self.after, processor, window.horizontal.output).cycles
         if self.before:
             source_row = Convolver(self.before, processor, window.horizontal.input).cycles
             per_row += source_row * min(down.stride, down.span)
-            per_band = source_row * max(down.span - down.stride, 0) * 0.5
-        bands = self._bands(per_row * self._rows)
-        workers = min(bands, processor.workers)
-        return ceil_div(self._rows, workers) * per_row + ceil_div(bands, workers) * per_band, bands
+            shared = source_row * max(down.span - down.stride, 0)
+        return per_row, shared
+
+    def saving(self, step_cycles: float) -> float:
+        """How many cycles shorter this is than a step for each stage."""
+        processor, window = self.processor, self.window
+        if len(self.stages) == 1:
+            return 0
+        slider = Slider(window, processor, window.shape[1])
+        kernels = [
+            Convolver(stage, processor, stage.shape[0]) for stage in (self.before, self.after) if stage
+        ]
+        if slider.ring_bytes + sum(kernel.weights.nbytes for kernel in kernels) > _MOST_CHAINED_BYTES:
+            return -math.inf
+        apart = slider.row_cycles * self._rows + sum(kernel.cycles for kernel in kernels)
+        apart += sum(self._handover_cycles(stage.source) for stage in self.stages[1:])
+        per_row, shared = self._row_cycles
+        workers = min(self._bands, processor.workers)
+        together = ceil_div(self._rows, workers) * per_row + (self._bands - 1) * shared / workers
+        return apart / processor.tile_count(apart, processor.workers) + len(kernels) * step_cycles - together
+
+    def _handover_cycles(self, buffer: Buffer) -> float:
+        """Writing a tensor and staging it again, by whether it stays in the workers' own caches."""
+        is_cached = buffer.nbytes <= CACHED_BYTES * self.processor.workers
+        return buffer.size / self.processor.lanes * (2 if is_cached else 4)
 
     def step(self) -> Step:
         code, window = CpuEmitter(self.processor), self.window
-        bands = self.cycles()[1]
+        bands = self._bands
         rows = share(code.let("tile", bands), bands, self._rows)
         produce = (lambda *place: self._produce(code, *place)) if self.before else None
         consume = None
@@ -101,7 +129,7 @@ class Chain:
             window = replace(window, stores=(Store(line, pixel % width * channel.extent + channel, value),))
             consume = lambda row: self._consume(code, after, line, row)  # noqa: E731
         Slider(window, self.processor, window.axes[1].extent).emit(code, rows, const(0), produce, consume)
-        layers = [layer for stage in (self.before, window, self.after) if stage for layer in stage.layers]
+        layers = [layer for stage in self.stages for layer in stage.layers]
         return Step(code, bands, tuple(dict.fromkeys(layers)), "row by row in cache")
 
     def _produce(self, code: CpuEmitter, row: Expr, ring: Buffer, start: Expr) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
-from armnn_cli.backends.opencl.cpu.epilogue import Epilogue
+from armnn_cli.backends.opencl.cpu.epilogue import store_block
 from armnn_cli.backends.opencl.cpu.loops import (
     WIDEST_VECTOR,
     Span,
@@ -18,7 +18,7 @@ from armnn_cli.backends.opencl.cpu.loops import (
     share,
     vector_width,
 )
-from armnn_cli.backends.opencl.cpu.packing import PackedWeights, left_type, storage_offset
+from armnn_cli.backends.opencl.cpu.packing import Batched, PackedWeights, left_type, storage_offset
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import Operand, Product
 from armnn_cli.backends.opencl.cpu.staging import (
@@ -131,6 +131,10 @@ class Convolver:
         stage, across = self.stage, self.stage.horizontal
         row, x = unflatten(pixel, (stage.batch * stage.vertical.output, across.output))
         tap_y, tap_x, word = self.weights.loops
+        if isinstance(stage, Batched):
+            return (
+                self.weights.group_of(panel) * self._pixels + pixel
+            ) * stage.depth + word * self.product.pack
         y = self._rows.first_under(row) + tap_y * stage.vertical.dilation
         x = x * across.stride + tap_x * across.dilation
         channel = self.weights.group_of(panel) * stage.weights.shape[3] + word * self.product.pack
@@ -144,13 +148,8 @@ class Convolver:
         sums = product.emit(
             code, weights.biases(panel), left, weights.operand(panel), weights.loops, upcoming
         )
-        origin = dict(zip(self.stage.axes, (pixel, weights.first_channel(panel)), strict=True))
-        used = min(product.columns, self._shape[1])
-        epilogue = Epilogue(code, self.stage, origin, product.rows, product.columns, used)
-        for row, vectors in enumerate(sums):
-            for vector, total in enumerate(vectors):
-                epilogue.take(row, vector * self._processor.lanes, total)
-        epilogue.finish()
+        origin = (pixel, weights.first_channel(panel))
+        store_block(code, self.stage, origin, sums, min(product.columns, self._shape[1]))
 
     def _stage(self, code: CpuEmitter, first: Expr, last: Expr, most_pixels: int) -> tuple[Buffer, Expr]:
         """Copy the rows under some pixels. Gives the copy, and its start's index among all padded rows."""

@@ -9,9 +9,27 @@ from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, c_type
 from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, SLACK
 from armnn_cli.backends.opencl.cpu.functions import FLOAT_FUNCTIONS
 from armnn_cli.backends.opencl.cpu.processor import Processor
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, Type, apply
 
 _MACROS = frozenset({"floor", "ceil", "rint", "trunc", "fabs"})
+
+
+def apart(value: Expr) -> Expr:
+    """The same value, which an integer sum takes as one term, so that several sums can share it."""
+    return apply("apart", value)
+
+
+def is_byte_lookup(load: Expr, processor: Processor) -> bool:
+    """Whether byte shuffles can do a load: 16 entries of a constant table of 256 bytes."""
+    table = load.value
+    fits = table.data is not None and table.size == table.nbytes == 256
+    return fits and processor.lanes >= 8 and load.args[0].width == 16 and load.args[1] is TRUE
+
+
+def _differences(table: np.ndarray) -> np.ndarray:
+    """A table in the form that `look_up_bytes` takes."""
+    rows = table.view(np.uint8).reshape(2, 8, 16).swapaxes(0, 1)
+    return np.concatenate([rows[:1], rows[1:] ^ rows[:-1]])
 
 
 class CpuEmitter(Emitter):
@@ -21,6 +39,7 @@ class CpuEmitter(Emitter):
         super().__init__()
         self.processor = processor
         self.scratch_bytes = 0
+        self._tables: dict[Buffer, Buffer] = {}
 
     def scratch(self, size: int, dtype: np.dtype) -> Buffer:
         """A buffer that lasts for one tile."""
@@ -48,8 +67,12 @@ class CpuEmitter(Emitter):
         if op in ("min", "max"):
             left, right = operands
             return f"({left} {'<' if op == 'max' else '>'} {right} ? {right} : {left})"
-        if op == "high_mul" and width > 1:
-            return self._high_mul(operands, width)
+        if op in ("high_mul", "mul_hi") and width > 1:
+            return self._upper_words(operands, width, doubled=op == "high_mul")
+        if op == "mul_hi":
+            return "(int)((long){} * {} >> 32)".format(*operands)
+        if op == "apart":
+            return operands[0]
         if op in _MACROS:
             return f"{op.upper()}({operands[0]})"
         if type == "float" and op == "sqrt":
@@ -59,14 +82,23 @@ class CpuEmitter(Emitter):
             return self.value(FLOAT_FUNCTIONS[op](self.let(operands[0], None, type, width)))
         return super().operation(op, operands, type, width)
 
-    def _high_mul(self, operands: Sequence[str], width: int) -> str:
+    def _upper_words(self, operands: Sequence[str], width: int, doubled: bool) -> str:
         """Even and odd lanes apart, as processors multiply 32 by 32 into 64 bits."""
         wide, narrow = c_type("long", width // 2), c_type("int", width)
-        left, right = (f"as_{wide}({operand})" for operand in operands)
-        even = f"(({left} << 32 >> 32) * ({right} << 32 >> 32) + 0x40000000L) >> 31"
-        odd = f"(({left} >> 32) * ({right} >> 32) + 0x40000000L) << 1"
-        order = ", ".join(str(lane + width * (lane % 2)) for lane in range(width))
-        return f"SHUFFLE(as_{narrow}({even}), as_{narrow}({odd}), {order})"
+        left, right = (f"AS({operand}, {wide})" for operand in operands)
+        products = [f"({left} << 32 >> 32) * ({right} << 32 >> 32)", f"({left} >> 32) * ({right} >> 32)"]
+        if doubled:
+            products = [f"({product} + 0x40000000L) << 1" for product in products]
+        order = ", ".join(str((lane | 1) + width * (lane % 2)) for lane in range(width))
+        return f"SHUFFLE(AS({products[0]}, {narrow}), AS({products[1]}, {narrow}), {order})"
+
+    def gather(self, node: Expr) -> str:
+        if not is_byte_lookup(node, self.processor):
+            return super().gather(node)
+        table = self._tables.setdefault(node.value, Buffer.constant(_differences(node.value.data)))
+        indices = self.convert(self.value(node.args[0]), "uchar", node.width)
+        found = f"AS(look_up_bytes({self.pointer(table)}, {indices}), {STORAGE[node.value.dtype.name]}16)"
+        return self.convert(found, "int", node.width)
 
     def convert(self, text: str, type: str, width: int) -> str:
         return f"CONVERT({text}, {c_type(type, width)})" if width > 1 else super().convert(text, type, width)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from armnn_cli.backends.opencl.codegen.emitter import lane_variable
 from armnn_cli.backends.opencl.codegen.linker import Step
-from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
+from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter, is_byte_lookup
 from armnn_cli.backends.opencl.cpu.loops import (
     block_start,
     ceil_div,
@@ -17,6 +17,7 @@ from armnn_cli.backends.opencl.cpu.loops import (
     vector_width,
 )
 from armnn_cli.backends.opencl.cpu.processor import Processor
+from armnn_cli.backends.opencl.ir.axes import with_plain_axes
 from armnn_cli.backends.opencl.ir.expr import (
     Expr,
     apply,
@@ -32,7 +33,16 @@ from armnn_cli.backends.opencl.ir.indexing import stride_along, unflatten
 from armnn_cli.backends.opencl.ir.stages import Map, Stage
 
 _OPERATIONS_PER_CYCLE = 2
-_DEAR = {"exp": 14, "logistic": 16, "tanh": 18, "erf": 24, "divide": 6, "high_mul": 7, "floor_divide": 5}
+_DEAR = {
+    "exp": 14,
+    "logistic": 16,
+    "tanh": 18,
+    "erf": 24,
+    "divide": 6,
+    "high_mul": 7,
+    "mul_hi": 5,
+    "floor_divide": 5,
+}
 """How many simple operations these take."""
 _PIECES_PER_TILE = 6
 """With at least this many, tiles differ little in length."""
@@ -47,7 +57,7 @@ class _Nest:
 
 
 def map_step(stage: Stage, processor: Processor) -> Step:
-    nest = _cheapest_nest(_merged(_tidied(stage.as_map())), processor)
+    nest = _cheapest_nest(_reductions_outermost(with_plain_axes(stage.as_map())), processor)
     loops, expressions = nest.stage.axes, nest.stage.expressions
     divisible = _divisible_loops(nest.stage)
     tiles = processor.tile_count(nest.cycles, math.prod(loop.extent for loop in loops[:divisible]))
@@ -77,30 +87,14 @@ def _size(axes: Sequence[Expr]) -> int:
 
 
 def _reductions(stage: Map) -> list[Expr]:
-    return [node for node in walk(stage.expressions) if node.op == "reduce"]
+    return [node for node in stage.nodes if node.op == "reduce"]
 
 
-def _tidied(stage: Map) -> Map:
-    """Without axes of one value, and with those that reductions depend on outermost, so that none repeats."""
-    stage = stage.rewritten(substituter({axis: 0 for axis in stage.axes if axis.extent == 1}))
+def _reductions_outermost(stage: Map) -> Map:
+    """With the axes that reductions depend on first, so that none is repeated."""
     needed = frozenset().union(*[node.free for node in _reductions(stage)])
-    axes = sorted((axis for axis in stage.axes if axis.extent != 1), key=lambda axis: axis not in needed)
-    return replace(stage, axes=tuple(axes))
-
-
-def _merged(stage: Map) -> Map:
-    """With neighbouring axes as one wherever no index needs them apart."""
-
-    def divisions(candidate: Map) -> int:
-        return sum(node.op == "floor_divide" for node in walk(candidate.expressions))
-
-    for position in reversed(range(len(stage.axes) - 1)):
-        outer, inner = stage.axes[position : position + 2]
-        both = variable("merged", outer.extent * inner.extent)
-        merged = stage.rewritten(substituter({outer: both // inner.extent, inner: both % inner.extent}))
-        if divisions(merged) <= divisions(stage):
-            stage = replace(merged, axes=(*stage.axes[:position], both, *stage.axes[position + 2 :]))
-    return stage
+    axes = sorted(stage.axes, key=lambda axis: axis not in needed)
+    return _without_single_loops(replace(stage, axes=tuple(axes)))
 
 
 def _divisible_loops(stage: Map) -> int:
@@ -164,7 +158,7 @@ def _cycles(stage: Map, processor: Processor) -> float:
     total = sum(_access_cost(store.index, store.guard, processor) for store in stage.stores) * _size(
         stage.axes
     )
-    for node in walk(stage.expressions):
+    for node in stage.nodes:
         inner = [free for free in node.free if free not in trips and free.op != "lanes"]
         total += (
             _cost(node, processor) * max([trips.get(free, 1) for free in node.free], default=1) * _size(inner)
@@ -173,6 +167,8 @@ def _cycles(stage: Map, processor: Processor) -> float:
 
 
 def _cost(node: Expr, processor: Processor) -> int:
+    if node.op == "load" and is_byte_lookup(node, processor):
+        return 26
     if node.op == "load":
         return _access_cost(node.args[0], node.args[1], processor)
     if node.op == "reduce":

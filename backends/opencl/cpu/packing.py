@@ -1,10 +1,13 @@
 """A convolution's weights in the order in which the inner loop reads them."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from armnn_cli.backends.opencl.codegen.linker import Deferred
 from armnn_cli.backends.opencl.cpu.loops import block_start, ceil_div
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Operand, Product
@@ -15,6 +18,16 @@ from armnn_cli.backends.opencl.ir.stages import Convolution
 _INT8 = np.dtype(np.int8)
 _PIXELS_WORTH_WIDENING = 96
 """With this many uses of each weight, storing it in 16 bits beats taking off its zero point at each use."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Batched(Convolution):
+    """A matrix product for each group, from a source of [groups, pixels, channels of a group].
+
+    `weights` has only the shape and type of what `make_weights` gives.
+    """
+
+    make_weights: Callable[[], np.ndarray]
 
 
 def _fits_int8(stage: Convolution) -> bool:
@@ -58,6 +71,7 @@ class PackedWeights:
         self._turn_size = product.columns * product.pack
         self._dtype, self._zero_point = self._storage()
         self.nbytes = self.panels * math.prod(self._turns) * self._turn_size * self._dtype.itemsize
+        self._buffer = Deferred(self.nbytes // self._dtype.itemsize, self._dtype, make=self._packed)
 
     def _storage(self) -> tuple[np.dtype, int]:
         """The type of the packed weights, and the zero point that they still have."""
@@ -106,16 +120,18 @@ class PackedWeights:
     def _biases(self) -> Buffer:
         """They also make up for the activations' zero point, which the inner loop leaves in."""
         stage = self._stage
-        if self._product.dtype == FLOAT:
-            return Buffer.constant(stage.bias[self._channels].astype(FLOAT))
-        sums = stage.weights.sum(axis=(1, 2, 3), dtype=np.int64) - stage.weight_zero_point * stage.depth
-        biases = stage.bias - sums * (stage.input_zero_point + storage_offset(stage, self._product.dtype))
-        return Buffer.constant(biases[self._channels].astype(np.int32))
+        biases = stage.bias
+        if zero_point := stage.input_zero_point + storage_offset(stage, self._product.dtype):
+            sums = stage.weights.sum(axis=(1, 2, 3), dtype=np.int64) - stage.weight_zero_point * stage.depth
+            biases = biases - sums * zero_point
+        return Buffer.constant(
+            biases[self._channels].astype(FLOAT if self._product.dtype == FLOAT else np.int32)
+        )
 
-    @cached_property
-    def _buffer(self) -> Buffer:
+    def _packed(self) -> np.ndarray:
         stage, pack = self._stage, self._product.pack
-        runs = stage.weights.reshape(len(stage.weights), -1, self._run)[self._channels]
+        weights = stage.make_weights() if isinstance(stage, Batched) else stage.weights
+        runs = weights.reshape(len(weights), -1, self._run)[self._channels]
         if self._zero_point != stage.weight_zero_point:
             runs = np.subtract(runs, stage.weight_zero_point, dtype=SHORT)
         if self._run % pack:
@@ -123,4 +139,4 @@ class PackedWeights:
         words = runs.astype(self._dtype, copy=False).reshape(*self._channels.shape, -1, pack)
         # Moving whole words is many times faster than moving their bytes.
         word = np.dtype(f"u{pack * self._dtype.itemsize}")
-        return Buffer.constant(np.ascontiguousarray(words.view(word).swapaxes(1, 2)).view(self._dtype))
+        return np.ascontiguousarray(words.view(word).swapaxes(1, 2)).view(self._dtype)

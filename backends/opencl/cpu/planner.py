@@ -1,22 +1,131 @@
-"""Chooses a method for each stage."""
+"""Chooses a method for each stage, or for a chain of them, by estimated time."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from armnn_cli.backends.opencl.codegen.linker import Step
-from armnn_cli.backends.opencl.cpu.chain import window_step
-from armnn_cli.backends.opencl.cpu.convolution import convolution_step
+from armnn_cli.backends.opencl.cpu import winograd
+from armnn_cli.backends.opencl.cpu.chain import Chain, window_step
+from armnn_cli.backends.opencl.cpu.convolution import Convolver, convolution_step
 from armnn_cli.backends.opencl.cpu.maps import map_step
+from armnn_cli.backends.opencl.cpu.matrices import is_worth_packing, matrix_step
 from armnn_cli.backends.opencl.cpu.processor import Processor
-from armnn_cli.backends.opencl.cpu.staging import can_be_padded
-from armnn_cli.backends.opencl.ir.stages import Convolution, Program, Stage, Window
+from armnn_cli.backends.opencl.cpu.staging import can_be_padded, is_pointwise
+from armnn_cli.backends.opencl.ir.expr import TRUE
+from armnn_cli.backends.opencl.ir.indexing import flatten
+from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
 from armnn_cli.backends.protocol import BackendOptions
+
+_SPARE_SHARE = 0.8
+_SPARE_BYTES = 4 << 20
+"""Transformed weights may take this share of the model's weights more than they did, and this much besides."""
+_MEMORY_BYTES_PER_CYCLE = (5, 24)
+"""How fast weights arrive at one core, and at all of them together."""
+_CYCLES_PER_TRANSFORMED_VECTOR = 7
+_STEP_CYCLES = 1500
 
 
 def plan_steps(program: Program, processor: Processor, options: BackendOptions) -> list[Step]:
-    return [_step(stage, processor) for stage in program.stages if all(stage.shape)]
+    return list(_Planner(program, processor, options).steps())
 
 
-def _step(stage: Stage, processor: Processor) -> Step:
-    if isinstance(stage, Convolution) and can_be_padded(stage):
-        return convolution_step(stage, processor)
-    if isinstance(stage, Window) and can_be_padded(stage) and stage.axes[0].extent > stage.batch:
-        return window_step(stage, processor)
-    return map_step(stage, processor)
+class _Planner:
+    def __init__(self, program: Program, processor: Processor, options: BackendOptions) -> None:
+        self._processor, self._options = processor, options
+        self._stages = [stage for stage in program.stages if all(stage.shape)]
+        self._uses = Counter(buffer for stage in self._stages for buffer in stage.reads() + stage.writes())
+        self._uses.update(port.buffer for port in program.outputs)
+
+    def steps(self) -> Iterator[Step]:
+        transformed = self._choose_winograd()
+        position = 0
+        while position < len(self._stages):
+            stage = self._stages[position]
+            chain = self._best_chain(self._stages[position : position + 3]) if self._options.fusion else None
+            if stage in transformed:
+                for part in transformed[stage].stages():
+                    yield replace(self._step(part), label="Winograd")
+            elif chain:
+                yield chain.step()
+                position += len(chain.stages) - 1
+            else:
+                yield self._step(stage)
+            position += 1
+
+    def _step(self, stage: Stage) -> Step:
+        if isinstance(stage, Convolution) and can_be_padded(stage):
+            return convolution_step(stage, self._processor)
+        if isinstance(stage, Window) and _slides(stage):
+            return window_step(stage, self._processor)
+        if isinstance(stage, MatrixProduct) and is_worth_packing(stage):
+            return matrix_step(stage, self._processor)
+        return map_step(stage, self._processor)
+
+    def _best_chain(self, stages: Sequence[Stage]) -> Chain | None:
+        """The chain that starts with the first stage, if one pays."""
+        first, *rest = stages
+        before = first if isinstance(first, Convolution) and can_be_padded(first) else None
+        window, after, *_ = (*(rest if before else stages), None, None)
+        if not isinstance(window, Window) or not _slides(window):
+            return None
+        if before and not (self._only_feeds(before, window) and before.shape[1] == window.shape[1]):
+            return None
+        afters: list[Convolution | None] = [None]
+        if isinstance(after, Convolution) and is_pointwise(after) and self._only_feeds(window, after):
+            afters.append(after)
+        chains = [
+            Chain(self._processor, start, window, end)
+            for start in dict.fromkeys([None, before])
+            for end in afters
+        ]
+        best = max(chains, key=lambda chain: chain.saving(_STEP_CYCLES))
+        return best if len(best.stages) > 1 and best.before is before else None
+
+    def _only_feeds(self, producer: Sliding, consumer: Sliding) -> bool:
+        store, *others = producer.stores
+        is_whole = store.guard is TRUE and store.index is flatten(producer.axes, producer.shape)
+        same_pixels = producer.shape[1] == consumer.input_channels and store.buffer.size == math.prod(
+            producer.shape
+        )
+        is_private = self._uses[store.buffer] == 2 and all(
+            load.value is not store.buffer for load in consumer.loads
+        )
+        return not others and store.buffer is consumer.source and is_whole and same_pixels and is_private
+
+    def _choose_winograd(self) -> dict[Stage, winograd.Winograd]:
+        """The convolutions with the most pixels gain the most for their bytes, so they choose first."""
+        convolutions = [stage for stage in self._stages if isinstance(stage, Convolution)]
+        spare = _SPARE_SHARE * sum(stage.weights.nbytes for stage in convolutions) + _SPARE_BYTES
+        chosen: dict[Stage, winograd.Winograd] = {}
+        for stage in sorted(filter(winograd.applies_to, convolutions), key=lambda stage: -stage.shape[0]):
+            for form in self._faster_forms(stage):
+                extra = form.multiplication.weights.nbytes - stage.weights.nbytes
+                if extra <= spare and form.is_exact():
+                    chosen[stage], spare = form, spare - extra
+                    break
+        return chosen
+
+    def _faster_forms(self, stage: Convolution) -> list[winograd.Winograd]:
+        """Fastest first."""
+        processor = self._processor
+        sides = (2, 4, 6) if self._options.fast_math and stage.accumulator.type == "float" else (2, 4)
+
+        def cycles(form: winograd.Winograd) -> float:
+            transforms = form.moved_values / processor.lanes * _CYCLES_PER_TRANSFORMED_VECTOR
+            return self._cycles(form.multiplication) + transforms / processor.workers + 2 * _STEP_CYCLES
+
+        direct = self._cycles(stage)
+        forms = sorted((winograd.Winograd(stage, side) for side in sides), key=cycles)
+        return [form for form in forms if cycles(form) < 0.9 * direct]
+
+    def _cycles(self, stage: Convolution) -> float:
+        kernel, workers = Convolver(stage, self._processor, stage.shape[0]), self._processor.workers
+        for_one, for_all = _MEMORY_BYTES_PER_CYCLE
+        return max(kernel.cycles / workers, kernel.weights.nbytes / min(for_one * workers, for_all))
+
+
+def _slides(stage: Window) -> bool:
+    """A window with one output for each image is a reduction, which needs no ring."""
+    return stage.shape[0] > stage.batch and can_be_padded(stage)

@@ -44,3 +44,28 @@ AT_EVERY_WIDTH(double)
 #else
 #define STEP static __attribute__((noinline))
 #endif
+
+// 16 entries of a table of 256 bytes. `rows` is [8][2][16]: for each half of the table its first 16 entries, then
+// each further 16 XORed with those before. An entry is the XOR of its column in the rows up to its own.
+#ifdef __AVX2__
+#define TWICE 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+static __attribute__((always_inline)) uchar16 look_up_bytes(global const uchar* rows, uchar16 indices) {
+  // A shuffle gives zero for a negative index: one that belongs to the other half, or to an earlier row.
+  long4 both = AS(SHUFFLE(indices, indices, TWICE, TWICE), long4);
+  char32 rest = AS(both ^ (long4)((long2)(0), (long2)(0x8080808080808080UL)), char32), found = 0;
+#pragma unroll
+  for (int row = 0; row < 8; row++) {
+    found ^= __builtin_ia32_pshufb256(((global const char32_at*)rows)[row], rest);
+    __asm__("vpsubsb %3, %2, %0" : "=x"(rest), "+x"(found) : "x"(rest), "x"((char32)(16)));
+  }
+  return AS(found.lo ^ found.hi, uchar16);
+}
+#else
+static uchar16 look_up_bytes(global const uchar* rows, uchar16 indices) {
+  uchar16 found = 0;
+  for (int lane = 0; lane < 16; lane++)
+    for (int row = 0; row <= indices[lane] / 16 % 8; row++)
+      found[lane] ^= rows[row * 32 + indices[lane] / 128 * 16 + indices[lane] % 16];
+  return found;
+}
+#endif

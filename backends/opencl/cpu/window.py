@@ -85,7 +85,7 @@ class Slider:
         produce: Callable[[Expr, Buffer, Expr], None] | None = None,
         consume: Callable[[Expr], None] | None = None,
     ) -> None:
-        """`produce(source row, ring, index)` takes the place of reading the source; `consume(row)` follows."""
+        """`produce(source row, ring, index)` replaces reading the source; `consume(row)` follows a row."""
         stage, span = self.stage, self.stage.vertical.span
         ring = code.scratch(span * self._pitch, self._dtype)
         with counting(code, span) as slot:
@@ -148,9 +148,7 @@ class Slider:
             blocks(code, self.channels, columns) as channel,
         ):
             origin = (row * stage.horizontal.output + x, first_channel + channel)
-            epilogue = Epilogue(
-                code, stage, dict(zip(stage.axes, origin, strict=True)), self._pixels, columns, columns
-            )
+            epilogue = Epilogue(code, stage, origin, (self._pixels, columns), columns)
             with counting(code, columns // width) as vector:
                 own = channel + vector * width + lanes(width)
                 sums = self._sums(

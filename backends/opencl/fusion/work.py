@@ -17,7 +17,7 @@ LONGEST_ROW = 8192
 
 _WORK = {
     **dict.fromkeys(("const", "variable", "reduce"), 0),
-    **dict.fromkeys(("floor_divide", "high_mul", "divide", "sqrt", "rsqrt"), 4),
+    **dict.fromkeys(("floor_divide", "high_mul", "mul_hi", "divide", "sqrt", "rsqrt"), 4),
     **dict.fromkeys(("exp", "log", "logistic", "tanh", "erf", "remainder"), 16),
     **dict.fromkeys(("sin", "cos", "pow", "atan2", "fmod"), 40),
 }

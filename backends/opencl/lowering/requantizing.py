@@ -74,7 +74,10 @@ def nearest_from_halves(halves: Expr, lowest: int, highest: int, offset: int) ->
 def _twice(value: Expr, rescale: Rescale, channel: Expr, offset: int, signed: bool) -> Expr:
     if rescale.shift.max() > 0:
         value = value << looked_up(np.maximum(rescale.shift, 0), channel)
-    multiplier, places = looked_up(rescale.multiplier, channel), np.maximum(-rescale.shift, 0).astype(np.int64)
+    multiplier, places = (
+        looked_up(rescale.multiplier, channel),
+        np.maximum(-rescale.shift, 0).astype(np.int64),
+    )
     product = _high_product(value, multiplier)
     room = _LARGE - 2 * max(-value.low, value.high)
     if product.op != "high_mul" or room <= 0 or (abs(offset) + 1) << int(places.max()) > _LARGE // 2:

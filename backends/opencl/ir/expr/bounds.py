@@ -45,6 +45,9 @@ def bounds(node: Expr) -> Bounds:
             return args[0].low * count, args[0].high * count
         case "mul":
             return _corners(*args)
+        case "mul_hi":
+            low, high = _corners(*args)
+            return low >> 32, high >> 32
         case "high_mul":
             low, high = _corners(*args)
             return (low + 2**30) >> 31, (high + 2**30) >> 31

@@ -1,0 +1,175 @@
+"""Runs stages in NumPy, with no compiler to wait for, and checks what a device would not.
+
+It fails on an access out of bounds, a read of what was never written, a second write, and a value that does
+not fit its buffer.
+"""
+
+import math
+import operator
+
+import numpy as np
+
+from armnn_cli.backends.opencl.backend import OpenClBackend
+from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.protocol import Workload
+
+DTYPES = {"bool": np.bool_, "int": np.int32, "long": np.int64, "float": np.float32, "double": np.float64}
+COMBINES = {"add": np.add, "mul": np.multiply, "min": np.fmin, "max": np.fmax}
+
+
+def _divide(a, b):
+    if a.dtype.kind == "f":
+        return a / b
+    assert b.all(), "a device would trap"
+    return (a - np.fmod(a, b)) // b
+
+
+def _leading_zeros(a):
+    bits = 8 * a.dtype.itemsize
+    return np.vectorize(lambda n: 0 if n < 0 else bits - int(n).bit_length())(a)
+
+
+OPERATIONS = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor")},
+    **{name: getattr(np, name) for name in ("less", "less_equal", "equal", "not_equal", "fmod", "fabs")},
+    **{
+        name: getattr(np, name)
+        for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "floor", "ceil", "rint")
+    },
+    "and": operator.and_,
+    "or": operator.or_,
+    "shift_left": lambda a, b: a << (b & (8 * a.dtype.itemsize - 1)),
+    "shift_right": lambda a, b: a >> (b & (8 * a.dtype.itemsize - 1)),
+    "divide": _divide,
+    "pow": np.power,
+    "atan2": np.arctan2,
+    "rsqrt": lambda a: 1 / np.sqrt(a),
+    "erf": np.vectorize(math.erf),
+    "round": lambda a: np.trunc(a + np.copysign(0.5, a)),
+    "clz": _leading_zeros,
+    "min": lambda a, b: np.where(a > b, b, a),
+    "max": lambda a, b: np.where(a < b, b, a),
+    "logistic": lambda a: 1 / (1 + np.exp(-a)),
+    "mul_hi": lambda a, b: (a.astype(np.int64) * b) >> 32,
+    "high_mul": lambda a, b: (a.astype(np.int64) * b + 2**30) >> 31,
+    "exact_mul": operator.mul,
+    "select": np.where,
+    "cast": lambda a: a,
+}
+
+
+class Memory:
+    def __init__(self):
+        self.values, self.written = {}, {}
+
+    def of(self, buffer):
+        if buffer not in self.values:
+            known = buffer.data is not None
+            self.values[buffer] = buffer.data.ravel() if known else np.zeros(buffer.size, buffer.dtype)
+            self.written[buffer] = np.full(buffer.size, known)
+        return self.values[buffer], self.written[buffer]
+
+    def read(self, buffer, index, guard):
+        values, written = self.of(buffer)
+        index, guard = np.broadcast_arrays(index, guard)
+        taken = index[guard]
+        assert ((taken >= 0) & (taken < buffer.size)).all(), "a read is out of bounds"
+        assert written[taken].all(), "an element is read before it is written"
+        return np.where(guard, values[np.where(guard, index, 0)], 0)
+
+    def write(self, buffer, index, value, guard):
+        values, written = self.of(buffer)
+        index, value = index[guard], value[guard]
+        assert ((index >= 0) & (index < buffer.size)).all(), "a write is out of bounds"
+        assert not written[index].any() and len(np.unique(index)) == len(index), "an element is written twice"
+        values[index], written[index] = value.astype(buffer.dtype), True
+        if buffer.dtype.kind in "iu" and buffer.dtype.itemsize < 4:
+            assert (values[index] == value).all(), "a value does not fit its buffer"
+
+
+class Evaluation:
+    """Values by node. Each variable runs along an axis of its own, the newest one first."""
+
+    def __init__(self, memory, axes, outer=None):
+        self.memory = memory
+        self.rank = outer.rank if outer else 0
+        self.known = dict(outer.known) if outer else {}
+        for axis in reversed(axes):
+            self.known[axis] = np.arange(axis.extent, dtype=np.int32).reshape(-1, *[1] * self.rank)
+            self.rank += 1
+
+    def __call__(self, node):
+        if node not in self.known:
+            with np.errstate(all="ignore"):
+                self.known[node] = np.asarray(self._compute(node)).astype(DTYPES[node.type])
+        return self.known[node]
+
+    def _compute(self, node):
+        if node.op == "const":
+            return node.value
+        if node.op == "reduce":
+            return self._reduce(node)
+        args = [self(arg) for arg in node.args]
+        match node.op:
+            case "linear":
+                factors, offset = node.value
+                return sum((arg.astype(np.int64) * k for arg, k in zip(args, factors, strict=True)), offset)
+            case "floor_divide":
+                return args[0] // node.value
+            case "load":
+                return self.memory.read(node.value, *args)
+            case "bitcast":
+                return args[0].view(DTYPES[node.type])
+        return OPERATIONS[node.op](*args)
+
+    def _reduce(self, node):
+        body, *axes = node.args
+        values = Evaluation(self.memory, axes, self)(body)
+        shape = np.broadcast_shapes(values.shape, (*[axis.extent for axis in axes], *[1] * self.rank))
+        return COMBINES[node.value].reduce(np.broadcast_to(values, shape), tuple(range(len(axes))))
+
+
+def run_program(program, inputs):
+    memory = Memory()
+    for port, array in zip(program.inputs, inputs, strict=True):
+        values, written = memory.of(port.buffer)
+        values[:], written[:] = array.ravel().view(port.buffer.dtype), True
+    for stage in program.stages:
+        assert all(stage.shape), "a stage is empty"
+        assert set(stage.reads()).isdisjoint(stage.writes()), "a stage reads what it writes"
+        evaluate = Evaluation(memory, stage.axes)
+        for store in stage.as_map().stores:
+            assert store.value.type == store.buffer.type
+            memory.write(
+                store.buffer, *[np.broadcast_to(evaluate(e), stage.shape) for e in store.expressions]
+            )
+    assert all(memory.of(port.buffer)[1].all() for port in program.outputs), "an output is not filled"
+    return [memory.of(port.buffer)[0].view(port.dtype).reshape(port.shape) for port in program.outputs]
+
+
+class _Interpreted(Workload):
+    def __init__(self, program):
+        self._program = program
+
+    def run(self, inputs):
+        return run_program(self._program, inputs)
+
+    def profile(self, inputs):
+        raise NotImplementedError
+
+
+class InterpreterBackend(OpenClBackend):
+    """Keeps the programs that it is given, for tests to count their stages."""
+
+    id = device_name = "Interpreter"
+
+    def __init__(self, options, has_doubles=True):
+        self.options, self.programs = options, []
+        self._lowering = Lowering(options, has_doubles)
+
+    def build(self, program):
+        self.programs.append(program)
+        return _Interpreted(program)
+
+    def ceilings(self):
+        raise NotImplementedError
