@@ -77,7 +77,7 @@ def error(text: str) -> None:
 def show(content: str | bytes) -> None:
     """Put data on standard output at once. Text gets a line end, and is not made printable here."""
     if isinstance(content, str):
-        content = (content + "\n").encode(sys.stdout.encoding, "backslashreplace")
+        content = (content + "\n").encode(errors="backslashreplace")
     with _status.lock:
         if _status.drawn and sys.stdout.isatty():
             _status.erase()

@@ -60,4 +60,6 @@ def _explain(error: Exception) -> tuple[str, int]:
         case OSError():
             place = f"{error.filename}: " if error.filename else ""
             return f"{place}{error.strerror or error}", FAULT
-    return f"internal fault, please report it: {type(error).__name__}: {error}", FAULT
+    if sys.flags.dev_mode:
+        raise error
+    return f"internal fault: {type(error).__name__}: {error}; `python -X dev -m armnn_cli` shows where", FAULT

@@ -57,7 +57,7 @@ def _check_conflicts(s: Settings) -> None:
         ("--random", s.random, "input files", s.has_stream or s.input_files),
         ("--signature", s.signature, "-x", s.subgraph is not None),
         ("--info", s.info, "--benchmark, --profile or -e", s.measures),
-        ("--info", s.info, "-w", s.output_files),
+        ("--info", s.info, "-w, -A, -B, -C, -p, -F or --check-finite", s.output_files or s.debugs),
         ("-w -", STANDARD_STREAM in s.output_files, "other files", True),
         ("--ground-truth", s.ground_truth, report, s.info or s.measures),
         (f"--output-format {s.output_format}", prints_other_format, "--json", s.json),

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,18 +20,16 @@ _WRAPPERS = ("inputs", "outputs")
 
 def read_json(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
     first_kinds: dict[Tensor, str] = {}
-    for line, document in documents(stream):
+    for line, document in _documents(stream):
         try:
-            pairs = zip(_values(document, spec), spec.tensors, strict=True)
-            arrays = [
-                _of_one_kind(_array(value, tensor), tensor, spec, first_kinds) for value, tensor in pairs
-            ]
-            yield from samples_of(arrays, spec)
+            is_list_of_records = isinstance(document, list) and document and isinstance(document[0], dict)
+            for record in document if is_list_of_records else [document]:
+                yield from samples_of(_arrays(record, spec, first_kinds), spec)
         except InputError as error:
             raise InputError(f"line {line}: {error}") from error
 
 
-def documents(stream: io.BufferedIOBase) -> Iterator[tuple[int, Any]]:
+def _documents(stream: io.BufferedIOBase) -> Iterator[tuple[int, Any]]:
     """Each JSON document, with the number of its first line."""
     lines = io.TextIOWrapper(stream, "utf-8-sig", "replace")  # type: ignore[type-var]
     is_first = True
@@ -64,6 +63,11 @@ def _parse(text: str, first_line: int) -> Any:
         ) from error
 
 
+def _arrays(record: Any, spec: SampleSpec, first_kinds: dict[Tensor, str]) -> Arrays:
+    pairs = zip(_values(record, spec), spec.tensors, strict=True)
+    return [_of_one_kind(_array(value, tensor), tensor, spec, first_kinds) for value, tensor in pairs]
+
+
 def _values(document: Any, spec: SampleSpec) -> list[Any]:
     if isinstance(document, dict):
         names = {*spec.aliases, *(tensor.name for tensor in spec.tensors)}
@@ -79,12 +83,10 @@ def _values(document: Any, spec: SampleSpec) -> list[Any]:
 def _array(value: Any, tensor: Tensor) -> np.ndarray:
     try:
         array = np.array(value)
-        if array.dtype.kind == "U" and not is_text(tensor.dtype):
-            array = _from_strings(array)
     except ValueError as error:
-        raise InputError(
-            f"expected numbers in lists of equal length for {describe(tensor)}: {error}"
-        ) from error
+        raise InputError(f"expected lists of equal length for {describe(tensor)}") from error
+    if array.dtype.kind == "U" and not is_text(tensor.dtype):
+        array = _from_strings(array, tensor)
     if array.dtype.kind == "O":
         stray = next((item for item in array.flat if not isinstance(item, int | float)), "a huge number")
         raise InputError(f"expected numbers for {describe(tensor)}, got {json.dumps(stray)[:40]}")
@@ -93,12 +95,14 @@ def _array(value: Any, tensor: Tensor) -> np.ndarray:
     return array
 
 
-def _from_strings(array: np.ndarray) -> np.ndarray:
+def _from_strings(array: np.ndarray, tensor: Tensor) -> np.ndarray:
     """Numbers in quotes, as NaN and infinity have to be."""
-    try:
+    with suppress(ValueError, OverflowError):
         return array.astype(np.int64)
-    except (ValueError, OverflowError):
+    try:
         return array.astype(np.float64)
+    except ValueError as error:
+        raise InputError(f"expected numbers for {describe(tensor)}: {error}") from error
 
 
 def _of_one_kind(array: np.ndarray, tensor: Tensor, spec: SampleSpec, first: dict[Tensor, str]) -> np.ndarray:

@@ -17,10 +17,13 @@ log = logging.getLogger("armnn_cli")
 
 _BLOCK_BYTES = 1 << 20
 _TO_SPACES = str.maketrans({**dict.fromkeys(",;:\t\n[](){}\"'\x1a\ufeff", " "), "\N{MINUS SIGN}": "-"})
-_COMMENT = re.compile(r"#.*")
+_BORDERS_TO_COMMAS = str.maketrans(";\n", ",,", " ")
+_COMMENT = re.compile(r"(?<!\S)#(?![A-Z][A-Z/]).*")  # Not a spreadsheet's #N/A or #DIV/0!
+_ACCOUNTING_NEGATIVE = re.compile(r"\(\d[\d.]*\)")
+_QUOTED_CELL = re.compile(r'"([^"\n]*)"')
 _TENSOR_NAME = re.compile(r"^(.*): ", re.MULTILINE)
 _CELL_BORDER = re.compile(r"[,;\t]")
-_EMPTY_CELL = re.compile(r"[\d.] *[,;] *[,;][ ,;]*[-+.\d]")
+_EMPTY_CELL = re.compile(r"(^|[,;]) *[,;][ ,;]*[-+.\d]", re.MULTILINE)
 _FIELD_WITH_COMMA = re.compile(r"(?<![^\s;:\"'])[^\s;:\"',]+,[^\s;:\"']+")
 _NUMBER_WITH_COMMA = re.compile(
     r"[-+\N{MINUS SIGN}]?((\d+|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?|\d{1,3}(,\d{3})+\.\d+)"
@@ -115,7 +118,7 @@ def _without_tensor_name(line_start: re.Match[str]) -> str:
 def _is_words(cell: str) -> bool:
     """As in `score` or `Sensor 2`, but not a mistyped `1O` or `x 2 3`."""
     tokens = cell.translate(_TO_SPACES).split()
-    numeric = [token[0] in "+-.0123456789" or _is_numbers(token) for token in tokens]
+    numeric = [token.lstrip("+-.")[:1].isdecimal() or _is_numbers(token) for token in tokens]
     return not tokens or (not numeric[0] and 2 * sum(numeric) <= len(tokens))
 
 
@@ -146,6 +149,7 @@ class _NumberParser:
             block = self._skip_header(block)
         if ":" in block:
             block = _TENSOR_NAME.sub(_without_tensor_name, block)
+        self._refuse_formatted_numbers(block)
         if "," in block and not self._commas_separate:
             self._refuse_decimal_commas(block)
         try:
@@ -192,6 +196,22 @@ class _NumberParser:
             problem = f"0 to {columns - 1} may be column numbers; delete the line, or write its 0 as 0.0"
             raise self._error("", 0, problem)
 
+    def _refuse_formatted_numbers(self, block: str) -> None:
+        """What a spreadsheet writes for display."""
+        if "(" in block and (negative := _ACCOUNTING_NEGATIVE.search(block)):
+            problem = (
+                f"{_excerpt(negative[0])} may be negative; write it with a minus sign or without brackets"
+            )
+            raise self._error(block, negative.start(), problem)
+        for cell in _QUOTED_CELL.finditer(block) if '"' in block else ():
+            if _NUMBER_WITH_COMMA.fullmatch(cell[1]):
+                raise self._comma_in_number(block, cell)
+
+    def _comma_in_number(self, block: str, number: re.Match[str]) -> InputError:
+        problem = f"{_excerpt(number[0])} may hold a decimal comma or a thousands separator"
+        fix = "write 1.5 for a fraction, 1234 for thousands, and 1, 5 for two numbers"
+        return self._error(block, number.start(), f"{problem}; {fix}")
+
     def _refuse_decimal_commas(self, block: str) -> None:
         """Commas are taken as separators once one stands where no decimal comma could."""
         suspect = None
@@ -203,9 +223,7 @@ class _NumberParser:
                 return
             suspect = suspect or field
         if suspect and not self._is_rows_of_two(block):
-            problem = f"{_excerpt(suspect[0])} may hold a decimal comma or a thousands separator"
-            fix = "write 1.5 for a fraction, 1234 for thousands, and 1, 5 for two numbers"
-            raise self._error(block, suspect.start(), f"{problem}; {fix}")
+            raise self._comma_in_number(block, suspect)
 
     def _is_rows_of_two(self, block: str) -> bool:
         has_two_columns = self._sample_size == 2 or self._spec.tensors[0].shape[-1:] == (2,)
@@ -214,7 +232,7 @@ class _NumberParser:
 
     def _refuse_empty_cells(self, block: str) -> None:
         """Skipping one would shift every later sample."""
-        may_have_one = any(pair in block.replace(" ", "") for pair in (",,", ";;"))
+        may_have_one = ",," in "," + block.translate(_BORDERS_TO_COMMAS)
         if may_have_one and (gap := _EMPTY_CELL.search(block)):
             raise self._error(block, gap.start(), "a cell is empty")
 
