@@ -32,20 +32,18 @@ def assert_matches_micro(model, runs, **load_options):
         assert_same(session.run(*inputs), list(map(interpreter.get_output, range(len(names)))), 0, names)
 
 
-def check_all_layers(dtype, seed, **load_options):
+@pytest.mark.parametrize("dtype", IN_MICRO)
+def test_the_layers_that_differ_from_litert_on_every_backend(dtype, compute_with_fallback):
+    cases = Cases(dtype, 0)
+    model = cases.build(["FULLY_CONNECTED", "LOGISTIC", "RELU6", "RSQRT", "SOFTMAX", "TANH"])
+    assert_matches_micro(model, [cases.values], **compute_with_fallback)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("dtype", IN_MICRO)
+def test_every_layer_on_many_scales(dtype, seed):
     cases = Cases(dtype, seed)
-    assert_matches_micro(cases.build(IN_MICRO[dtype].split()), [cases.values], **load_options)
-
-
-@pytest.mark.parametrize("dtype", IN_MICRO)
-def test_every_layer_on_every_backend(dtype, compute_with_fallback):
-    check_all_layers(dtype, 0, **compute_with_fallback)
-
-
-@pytest.mark.parametrize("seed", range(1, 9))
-@pytest.mark.parametrize("dtype", IN_MICRO)
-def test_many_scales(dtype, seed):
-    check_all_layers(dtype, seed, compute=["CpuRef"])
+    assert_matches_micro(cases.build(IN_MICRO[dtype].split()), [cases.values], compute=["CpuRef"])
 
 
 @pytest.mark.parametrize(("kind", "cell_exponent"), [("int8", -11), ("int8", -14), ("int16", -12)])
