@@ -3,6 +3,7 @@
 import numpy as np
 
 from armnn_cli.backends.reference.registry import plain_kernel
+from armnn_cli.errors import InputError
 from armnn_cli.network import Layer
 from armnn_cli.network.indexing import option_axis
 
@@ -21,6 +22,8 @@ def rank_of(layer: Layer, values: np.ndarray) -> np.ndarray:
 def broadcast_args(layer: Layer, *shapes: np.ndarray) -> np.ndarray:
     (rank,) = layer.output.shape
     left, right = (np.pad(shape, (rank - shape.size, 0), constant_values=1) for shape in shapes)
+    if ((left != right) & (left != 1) & (right != 1)).any():
+        raise InputError(f"{layer.describe()}: {left.tolist()} does not broadcast against {right.tolist()}")
     return np.where(left == 1, right, left)
 
 

@@ -14,7 +14,6 @@ from armnn_cli.network.operands import (
     require_size,
     sizes,
 )
-from armnn_cli.network.shapes.elementwise import broadcast
 from armnn_cli.network.shapes.layout import inserted
 from armnn_cli.network.shapes.registry import rule
 from armnn_cli.network.tensor import Shape
@@ -32,8 +31,7 @@ def rank_of(layer: Layer) -> Shape:
 
 @rule("BROADCAST_ARGS", inputs=2)
 def broadcast_args(layer: Layer) -> Shape:
-    lengths = [require_rank(layer, tensor, 1)[0] for tensor in layer.inputs]
-    return (len(broadcast(layer, layer.inputs[1], sizes(layer, 1, lengths[1]), sizes(layer, 0, lengths[0]))),)
+    return max(require_rank(layer, tensor, 1) for tensor in layer.inputs)
 
 
 @rule("FILL", inputs=2)

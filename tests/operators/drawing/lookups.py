@@ -170,5 +170,8 @@ def detection_post_process(draw, op, x):
         nms_score_threshold=0.1 if regular else -1e9,
         nms_iou_threshold=draw.rng.uniform(0.2, 0.7),
         num_classes=max(columns - draw.flag(), 1),
-        **{"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0},
+        y_scale=10.0,
+        x_scale=10.0,
+        h_scale=5.0,
+        w_scale=5.0,
     )
