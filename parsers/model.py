@@ -28,25 +28,19 @@ def parse(source: Source) -> Network:
     codes = [_operator_code(code) for code in model.tables("operator_codes", schema.layout("OperatorCode"))]
     reader = TensorReader(model)
     network = Network([], description=model.string("description"))
-    tensors = []
     for index, subgraph in enumerate(subgraphs):
         try:
-            tensors.append(_add_graph(network, subgraph, reader, codes))
+            _add_graph(network, subgraph, reader, codes)
         except ArmnnError as error:
             raise error.within(f"subgraph {index}") if index else error from None
     for table in model.tables("signature_defs", schema.layout("SignatureDef")):
-        key = table.string("signature_key")
-        try:
-            network.signatures[key] = _signature(table, tensors)
-        except ArmnnError as error:
-            raise error.within(f"signature {key!r}") from None
+        network.signatures[table.string("signature_key")] = _signature(table, subgraphs, network.graphs)
     translate_stablehlo(network)
     validate(network)
     return network
 
 
-def _add_graph(network: Network, subgraph: Table, reader: TensorReader, codes: OperatorCodes) -> list[Tensor]:
-    """Append a subgraph to the network, and return its tensors in the file's order."""
+def _add_graph(network: Network, subgraph: Table, reader: TensorReader, codes: OperatorCodes) -> None:
     tables = subgraph.tables("tensors", schema.layout("Tensor"))
     tensors = reader.read(tables)
     graph = _graph(subgraph, tensors, codes)
@@ -58,7 +52,6 @@ def _add_graph(network: Network, subgraph: Table, reader: TensorReader, codes: O
     }
     spell_out_variables(graph, variables)
     network.graphs.append(graph)
-    return tensors
 
 
 def _operator_code(code: Table) -> tuple[str, bool]:
@@ -111,26 +104,29 @@ def _layer(operator: Table, index: int, tensors: list[Tensor], codes: OperatorCo
 def _give_shape_as_input(reshape: Layer) -> None:
     """Old converters put the new shape in the options, with no second input or a useless one."""
     given = reshape.optional(1)
-    # A computed operand may have no stored shape.
-    is_vector = given and (len(given.shape) == 1 or (given.data is None and not given.shape))
-    if not reshape.inputs or (given and is_vector and given.dtype.kind == "i"):
+    if not reshape.inputs or (given and _may_hold_shape(given)):
         return
     sizes = reshape.options["new_shape"]
-    if given and given.data is None and not given.shape and not sizes:
-        return  # A computed shape, whose own shape the file does not store.
     # Those converters wrote a scalar's shape as [0].
     data = np.array(() if sizes == (0,) else sizes, np.int32)
     reshape.inputs[1:2] = [Tensor(f"{reshape.name}/shape", data.dtype, data.shape, data=data)]
 
 
-def _signature(table: Table, tensors: list[list[Tensor]]) -> Signature:
-    graph = table.scalar("subgraph_index")
-    candidates = pick(tensors, graph, "subgraph")
-    inputs, outputs = (
-        {
-            entry.string("name"): pick(candidates, entry.scalar("tensor_index"), "tensor")
-            for entry in table.tables(side, schema.layout("TensorMap"))
-        }
-        for side in ("inputs", "outputs")
-    )
-    return Signature(graph, inputs, outputs)
+def _may_hold_shape(tensor: Tensor) -> bool:
+    """A computed operand may have no stored shape."""
+    is_vector = len(tensor.shape) == 1 or (tensor.data is None and not tensor.shape)
+    return is_vector and tensor.dtype.kind == "i"
+
+
+def _signature(table: Table, subgraphs: list[Table], graphs: list[Graph]) -> Signature:
+    index = table.scalar("subgraph_index")
+    subgraph = pick(subgraphs, index, "a signature's subgraph")
+
+    def named(side: str, tensors: list[Tensor]) -> dict[str, Tensor]:
+        """Tools that cut a graph leave names for tensors that are no longer at its ends."""
+        ends = dict(zip(subgraph.numbers(side), tensors, strict=True))
+        entries = table.tables(side, schema.layout("TensorMap"))
+        indices = {entry.string("name"): entry.scalar("tensor_index") for entry in entries}
+        return {name: ends[number] for name, number in indices.items() if number in ends}
+
+    return Signature(index, named("inputs", graphs[index].inputs), named("outputs", graphs[index].outputs))

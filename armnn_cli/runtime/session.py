@@ -77,7 +77,10 @@ class Session:
     def input_arrays(self) -> Outputs:
         """New zeroed arrays that `run` takes with the least copying: pinned, for a GPU."""
         plan = self.plan()
-        return [plan.first_reader(each).host_array(each.shape, each.dtype) for each in plan.graph.inputs]
+        try:
+            return [plan.first_reader(each).host_array(each.shape, each.dtype) for each in plan.graph.inputs]
+        except MemoryError as error:
+            raise out_of_memory(error) from error
 
     def reset(self) -> None:
         """Return the model's variables to what they were when it was loaded."""

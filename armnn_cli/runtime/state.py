@@ -38,7 +38,7 @@ class State:
 
 
 def _read_variable(layer: Layer, inputs: Arrays, values: Values) -> list[np.ndarray]:
-    value, wanted = values.get(inputs[0].item()), layer.output
+    value, wanted = values.get(_number(layer, inputs[0])), layer.output
     if not isinstance(value, np.ndarray):
         raise ModelError(f"{layer.describe()} reads a variable that has no value yet")
     if value.dtype != wanted.dtype or not (wanted.dynamic or value.shape == wanted.shape):
@@ -48,7 +48,7 @@ def _read_variable(layer: Layer, inputs: Arrays, values: Values) -> list[np.ndar
 
 
 def _assign_variable(layer: Layer, inputs: Arrays, values: Values) -> list[np.ndarray]:
-    values[inputs[0].item()] = inputs[1].copy()  # The caller may hold the array too, and change it.
+    values[_number(layer, inputs[0])] = inputs[1].copy()  # The caller may hold the array too, and change it.
     return []
 
 
@@ -56,13 +56,16 @@ def _import_table(layer: Layer, inputs: Arrays, values: Values) -> list[np.ndarr
     handle, keys, entries = inputs
     if keys.size != entries.size:
         raise ModelError(f"{layer.describe()} has {keys.size} keys for {entries.size} values")
-    if handle.item() not in values:  # As in LiteRT, the first import counts, and a key's first value.
-        values[handle.item()] = dict(zip(keys.ravel()[::-1].tolist(), entries.ravel()[::-1], strict=True))
+    number = _number(layer, handle)
+    if number not in values:  # As in LiteRT, the first import counts, and a key's first value.
+        values[number] = dict(zip(keys.ravel()[::-1].tolist(), entries.ravel()[::-1], strict=True))
     return []
 
 
 def _find_in_table(layer: Layer, inputs: Arrays, values: Values) -> list[np.ndarray]:
     handle, keys, default = inputs
+    if not default.size:
+        raise ModelError(f"{layer.describe()} has no value for the keys that it does not find")
     table = _table(layer, handle, values)
     found = [table.get(key, default.flat[0]) for key in keys.ravel().tolist()]
     return [np.array(found, layer.output.dtype).reshape(keys.shape)]
@@ -73,10 +76,16 @@ def _table_size(layer: Layer, inputs: Arrays, values: Values) -> list[np.ndarray
 
 
 def _table(layer: Layer, handle: np.ndarray, values: Values) -> dict[Any, Any]:
-    table = values.get(handle.item(), {})
+    table = values.get(_number(layer, handle), {})
     if not isinstance(table, dict):
         raise ModelError(f"{layer.describe()} was given a variable in place of a hash table")
     return table
+
+
+def _number(layer: Layer, handle: np.ndarray) -> int:
+    if handle.size != 1:
+        raise ModelError(f"{layer.describe()} was given {handle.size} values in place of a resource handle")
+    return handle.item()
 
 
 STATE_KERNELS: dict[str, Callable[[Layer, Arrays, Values], list[np.ndarray]]] = {

@@ -1,6 +1,7 @@
 """From a layer to a function that computes it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,13 +21,16 @@ def prepare(layer: Layer, options: BackendOptions) -> Prepared:
     factory = FACTORIES.get(layer.op)
     if factory is None:
         raise UnsupportedError("no kernel for this operator")
-    kernel = factory(layer, options)
-    is_dynamic = layer.dynamic
+    kernel = None if layer.dynamic else factory(layer, options)
+    if kernel is None:
+        # Asked now only for a refusal. Shapes that trip it are reported by their rule, on the first run.
+        with suppress(ArithmeticError, LookupError, ValueError):
+            factory(layer, options)
 
     def run(*arrays: np.ndarray) -> list[np.ndarray]:
         # Infinities, NaNs and integer wrap-around are results here, as they are in LiteRT.
         with np.errstate(all="ignore"):
-            compute = factory(_bound(layer, arrays), options) if is_dynamic else kernel
+            compute = kernel or factory(_bound(layer, arrays), options)
             return _as_outputs(layer, compute(*arrays))
 
     return run

@@ -158,3 +158,12 @@ def test_signatures_name_their_graphs_tensors():
     assert (signature.graph, signature.inputs) == (1, {"value": graph.inputs[0]})
     assert signature.outputs == {"size": graph.outputs[0]}
     assert network.operator_names == [["NEG"], ["ABS"]]
+
+
+def test_a_signature_keeps_only_the_names_of_its_graphs_ends():
+    model = ModelBuilder()
+    x = model.input((2,))
+    middle = model.op("NEG", [x])
+    y = model.op("ABS", [middle])
+    model.signature("cut", model, {"x": x}, {"stale": middle, "y": y})
+    assert list(parse(model.build(y)).signatures["cut"].outputs) == ["y"]

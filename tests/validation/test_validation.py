@@ -143,3 +143,17 @@ def test_faulty_calls(callee, problem):
 
 def test_every_operator_with_a_shape_rule_has_a_form():
     assert not RULES.keys() - FORMS.keys()
+
+
+def test_an_accelerators_scratch_tensor_does_not_hide_its_name():
+    model = ModelBuilder()
+    y = model.op("ethos-u", [model.input((4,)), tensor((64,), "uint8")])
+    assert_refused(model.build(y), "ethos-u (operator 0)", error=UnsupportedError)
+
+
+def test_a_handle_must_be_one_value():
+    model = ModelBuilder()
+    y = model.op("READ_VARIABLE", [model.input((2,), "int32")], tensor((1,)))
+    session = armnn_cli.load(model.build(y), ["CpuRef"])
+    with pytest.raises(ModelError, match="2 values in place of a resource handle"):
+        session.run([0, 1])

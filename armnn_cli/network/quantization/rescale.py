@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armnn_cli.errors import ModelError
+from armnn_cli.errors import UnsupportedError
 from armnn_cli.network.quantization import fixed_point
 
 Rule = Literal["twice", "wide", "real"]
@@ -34,7 +34,7 @@ class Rescale:
     def by(cls, factor: ArrayLike, rule: Rule = "twice") -> Self:
         factor = np.asarray(factor, np.float64)
         if not np.isfinite(factor).all():
-            raise ModelError("a layer's quantization scales are too far apart to compute with")
+            raise UnsupportedError("its quantization scales are too far apart to compute with")
         multiplier, shift = fixed_point.split_factor(factor)
         if rule == "wide":
             multiplier, shift = fixed_point.shorten_multiplier(multiplier), np.minimum(shift, _WIDE_MAX_SHIFT)

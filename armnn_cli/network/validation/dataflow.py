@@ -4,6 +4,7 @@ from armnn_cli.errors import ModelError
 from armnn_cli.network.graph import Graph, Layer
 from armnn_cli.network.operands import misfit
 from armnn_cli.network.tensor import Tensor
+from armnn_cli.network.validation.operand_types import is_known
 
 
 def check_dataflow(graph: Graph) -> None:
@@ -13,7 +14,8 @@ def check_dataflow(graph: Graph) -> None:
             raise ModelError(f"tensor {tensor.name!r} is listed twice as an input")
         sources[tensor] = None
     for layer in graph.layers:
-        for tensor in layer.inputs:
+        # An accelerator's custom operator takes scratch tensors that nothing writes.
+        for tensor in layer.inputs if is_known(layer.op) else ():
             if tensor.data is None and tensor not in sources:
                 raise misfit(layer, tensor, _why_unwritten(tensor, graph))
         for tensor in layer.outputs:

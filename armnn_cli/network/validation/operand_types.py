@@ -98,6 +98,10 @@ _KINDS = {
 _CALLERS = ("IF", "STABLEHLO_COMPOSITE", "WHILE")
 
 
+def is_known(op: str) -> bool:
+    return op in FORMS or op in _CALLERS
+
+
 def check_operands(layer: Layer) -> None:
     """Operators without a form pass: no backend of this package takes them."""
     if layer.op in _CALLERS:
