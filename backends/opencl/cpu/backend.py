@@ -8,7 +8,7 @@ from armnn_cli.backends.opencl.backend import OpenClBackend
 from armnn_cli.backends.opencl.codegen.linker import Image, Step, link
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.processor import Processor
-from armnn_cli.backends.opencl.cpu.source import Layout, kernel_source
+from armnn_cli.backends.opencl.cpu.source import Layout
 from armnn_cli.backends.opencl.cpu.workload import CpuWorkload
 from armnn_cli.backends.opencl.driver import open_device
 from armnn_cli.backends.opencl.ir.stages import Program
@@ -35,9 +35,8 @@ class CpuAcc(OpenClBackend):
 
     def load(self, image: Image, graph: Graph | None = None) -> Workload:
         workers = min(self.processor.workers, max((call.tiles for call in image.calls), default=1))
-        layout = Layout.of(image, workers, image.settings["scratch_bytes"])
-        source = kernel_source(image, layout, self.processor.lanes)
-        return CpuWorkload(self.device, source, image, layout, image.inputs, image.outputs)
+        layout = Layout.of(image, workers, self.processor.lanes, image.settings["scratch_bytes"])
+        return CpuWorkload(self.device, image, layout)
 
     def ceilings(self) -> Ceilings:
         from armnn_cli.backends.opencl.cpu.ceilings import measure

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cli.backends.opencl.cpu.source import library
-from armnn_cli.backends.opencl.driver import Device, cache
+from armnn_cli.backends.opencl.driver import Device
 
 MIN_TILE_CYCLES = 4000
 """Below this, handing work to another core costs more than it saves."""
@@ -57,10 +57,4 @@ class Processor:
 
 def _reported_instructions(device: Device) -> str:
     """Asks the compiler, since it may know less of the processor than the operating system does."""
-    source = library("probe")
-    key = f"{device.identity}\n{source}"
-    if remembered := cache.read(key):
-        return remembered.decode()
-    name: str = device.build(source).kernel_names
-    cache.write(key, name.encode())
-    return name
+    return device.kernel_names(library("probe"))

@@ -9,7 +9,7 @@ from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, Argument, Functi
 
 COUNTER_BYTES = 128
 """The size of scheduler.cl's `Counter`."""
-_COUNTERS_BEFORE_CLAIMS = 2
+_SHARED_COUNTERS, _COUNTERS_PER_WORKER = 5, 2
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Layout:
     """Where things are in one working memory, in bytes. It begins with scheduler.cl's `Board`."""
 
     workers: int
+    lanes: int
     clocks: int
     clocks_per_worker: int
     regions: dict[Region, int]
@@ -24,14 +25,14 @@ class Layout:
     scratch_per_worker: int
 
     @classmethod
-    def of(cls, image: Image, workers: int, scratch_per_worker: int) -> "Layout":
-        clocks = (_COUNTERS_BEFORE_CLAIMS + workers) * COUNTER_BYTES
+    def of(cls, image: Image, workers: int, lanes: int, scratch_per_worker: int) -> "Layout":
+        clocks = (_SHARED_COUNTERS + _COUNTERS_PER_WORKER * workers) * COUNTER_BYTES
         clock_bytes = _aligned(8 * (len(image.calls) + 1))
         names: tuple[Region, ...] = ("inputs", "outputs", "arena")
         sizes = [_aligned(image.sizes[name]) for name in names]
         *starts, scratch = accumulate(sizes, initial=clocks + workers * clock_bytes)
         regions = dict(zip(names, starts, strict=True))
-        return cls(workers, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker)
+        return cls(workers, lanes, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker)
 
     @property
     def size(self) -> int:
@@ -46,10 +47,10 @@ def library(name: str) -> str:
     return (Path(__file__).parent / f"{name}.cl").read_text(encoding="utf-8")
 
 
-def kernel_source(image: Image, layout: Layout, lanes: int) -> str:
+def kernel_source(image: Image, layout: Layout) -> str:
     calls = image.calls
     sizes = {
-        "LANES": lanes,
+        "LANES": layout.lanes,
         "WORKERS": layout.workers,
         "STEPS": len(calls),
         "CLOCKS_PER_WORKER": layout.clocks_per_worker,
@@ -72,6 +73,7 @@ def kernel_source(image: Image, layout: Layout, lanes: int) -> str:
             ),
             _dispatcher(image.functions),
             library("scheduler"),
+            library("roles"),
         ]
     )
 
