@@ -96,10 +96,15 @@ def _calls(table: str, verb: str, suffix: str = "") -> dict[str, _Recorder]:
 @functools.cache
 def _generated(name: str) -> dict[str, Any]:
     """One generated module's names. Importing it the usual way would load all 190 of the package."""
-    package = importlib.util.find_spec("tflite")
-    spec = package and PathFinder.find_spec(f"tflite.{name}", package.submodule_search_locations)
+    spec = PathFinder.find_spec(f"tflite.{name}", _package_folders())
     if not (spec and spec.loader):
         raise ModuleNotFoundError(f"No module named 'tflite.{name}'")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return vars(module)
+
+
+@functools.cache
+def _package_folders() -> list[str]:
+    package = importlib.util.find_spec("tflite")
+    return (package and package.submodule_search_locations) or []

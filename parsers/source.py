@@ -30,10 +30,11 @@ _OTHER_FILES = {
 
 def open_model(source: Source) -> Table:
     """The root table of a model. A file is mapped, so that weights are read only when they are used."""
-    is_path = isinstance(source, str | os.PathLike)
-    data = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else memoryview(bytes(source))
+    if isinstance(source, str | os.PathLike):
+        name, data = repr(str(source)), _read_file(Path(source))
+    else:
+        name, data = "the data", memoryview(bytes(source))
     if data[4:8] != _IDENTIFIER:
-        name = repr(str(source)) if is_path else "the data"
         raise ModelError(f"{name} is not a TFLite model: {_what_else(bytes(data[:256]))}")
     return Flatbuffer(data).root(schema.layout("Model"))
 

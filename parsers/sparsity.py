@@ -14,6 +14,7 @@ from armnn_cli.parsers import schema
 from armnn_cli.parsers.constants import read_values
 from armnn_cli.parsers.tables import Table
 
+_VALUES_PER_BYTE = 4
 _INDEX_FORMATS = {"Int32Vector": "i", "Uint16Vector": "H", "Uint8Vector": "B"}
 
 
@@ -31,7 +32,7 @@ def densify(data: memoryview, tensor: Tensor, sparsity: Table) -> np.ndarray:
     positions = np.zeros(1, np.int64)
     for axis, level in zip(order, levels, strict=True):
         if schema.enumeration("DimensionType").get(level.scalar("format")) == "DENSE":
-            _check_dense_level(level, sizes[axis], positions.size * sizes[axis], tensor.size)
+            _check_dense_level(level, positions.size, sizes[axis])
             positions = np.add.outer(positions, np.arange(sizes[axis]) * strides[axis]).ravel()
         else:
             counts, indices = _compressed_level(level, positions.size, sizes[axis])
@@ -57,8 +58,9 @@ def _blocked_axes(shape: Shape, block_map: Shape, block_sizes: list[int]) -> tup
     return sizes, strides
 
 
-def _check_dense_level(level: Table, size: int, entries: int, limit: int) -> None:
-    if level.scalar("dense_size") != size or entries > limit:
+def _check_dense_level(level: Table, parents: int, size: int) -> None:
+    # Each entry has a value or a segment in the file, which bounds the work.
+    if level.scalar("dense_size") != size or max(parents, 1) * size > _VALUES_PER_BYTE * len(level.file.data):
         raise ModelError("its sparse form does not fit its shape")
 
 

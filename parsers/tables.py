@@ -17,8 +17,10 @@ _SCALARS = {format: struct.Struct("<" + format) for format in "?bBHiIqQf"}
 _OFFSET = struct.Struct("<I")
 _VTABLE_OFFSET = struct.Struct("<i")
 _VTABLE_SIZE = struct.Struct("<H")
-_MAX_SLOTS = 32
+_MAX_SLOTS = 20
 _VTABLES = [struct.Struct(f"<{slots}H") for slots in range(_MAX_SLOTS + 1)]
+_LEFT_OUT = (0,) * _MAX_SLOTS
+NOTHING = memoryview(b"")
 
 _TABLE_COST = 32
 _READS_PER_BYTE = 8
@@ -84,7 +86,7 @@ class Table:
         self.file = file
         self._position = position
         self._layout = layout
-        self._offsets = file.unpack(_VTABLES[slots], vtable + 4)
+        self._offsets = file.unpack(_VTABLES[slots], vtable + 4) + _LEFT_OUT
 
     @staticmethod
     def empty(layout: Layout) -> "Table":
@@ -96,44 +98,40 @@ class Table:
 
     def scalar(self, name: str) -> Any:
         field = self._layout[name]
-        position = self._locate(name)
-        if not position:
-            return field.default
-        return self.file.unpack(_SCALARS[field.format], position)[0]
+        offset = self._offsets[field.slot]
+        return (
+            self.file.unpack(_SCALARS[field.format], self._position + offset)[0] if offset else field.default
+        )
 
     def blob(self, name: str, itemsize: int = 1) -> memoryview:
         """A vector's bytes, in place."""
-        position = self._locate(name)
-        if not position:
-            return self.file.data[:0]
-        start = self.file.follow(position)
-        return self.file.span(start + 4, self.file.unpack(_OFFSET, start)[0] * itemsize)
+        start = self._target(name)
+        return self.file.span(start + 4, self.file.unpack(_OFFSET, start)[0] * itemsize) if start else NOTHING
 
     def string(self, name: str) -> str:
-        return str(self._charged(name, 1), "utf-8", "replace")
+        return str(self._charged(name, "B"), "utf-8", "replace")
 
     def numbers(self, name: str, format: str = "i") -> tuple[Any, ...]:
-        return tuple(self._charged(name, _SCALARS[format].size).cast(format))  # type: ignore[call-overload]
+        return tuple(self._charged(name, format).cast(format))  # type: ignore[call-overload]
 
     def array(self, name: str, format: str) -> np.ndarray:
-        return np.frombuffer(self._charged(name, _SCALARS[format].size), format).copy()
+        return np.frombuffer(self._charged(name, format), format).copy()
 
     def table(self, name: str, layout: Layout) -> "Table | None":
-        position = self._locate(name)
-        return Table(self.file, self.file.follow(position), layout) if position else None
+        position = self._target(name)
+        return Table(self.file, position, layout) if position else None
 
     def tables(self, name: str, layout: Layout) -> "list[Table]":
-        offsets = self.numbers(name, "I")
-        start = self.file.follow(self._locate(name)) + 4 if offsets else 0
-        return [Table(self.file, start + 4 * i + offset, layout) for i, offset in enumerate(offsets)]
+        start = self._target(name) + 4
+        offsets = enumerate(self.numbers(name, "I"))
+        return [Table(self.file, start + 4 * index + offset, layout) for index, offset in offsets]
 
-    def _locate(self, name: str) -> int:
-        """Where the field is in the file, or 0."""
-        slot = self._layout[name].slot
-        offset = self._offsets[slot] if slot < len(self._offsets) else 0
-        return offset and self._position + offset
+    def _target(self, name: str) -> int:
+        """Where the vector or table that a field points to is, or 0 if it is left out."""
+        offset = self._offsets[self._layout[name].slot]
+        return offset and self.file.follow(self._position + offset)
 
-    def _charged(self, name: str, itemsize: int) -> memoryview:
-        data = self.blob(name, itemsize)
-        self.file.charge(len(data))
+    def _charged(self, name: str, format: str) -> memoryview:
+        if data := self.blob(name, _SCALARS[format].size):
+            self.file.charge(len(data))
         return data

@@ -11,7 +11,7 @@ from armnn_cli.parsers import schema
 from armnn_cli.parsers.constants import read_values, tensor_type, type_name
 from armnn_cli.parsers.source import buffer_bytes
 from armnn_cli.parsers.sparsity import densify
-from armnn_cli.parsers.tables import Table
+from armnn_cli.parsers.tables import NOTHING, Table
 
 Item = TypeVar("Item")
 
@@ -63,22 +63,20 @@ class TensorReader:
 
     def _values(self, table: Table, tensor: Tensor) -> np.ndarray | None:
         if table.scalar("external_buffer"):
-            raise UnsupportedError(
-                "its values are in another file (an external buffer), which is not supported"
-            )
+            raise UnsupportedError("its values are in an external buffer, which is not supported")
         index = table.scalar("buffer")
-        data = buffer_bytes(pick(self._buffers, index, "buffer")) if index else memoryview(b"")
+        data = buffer_bytes(pick(self._buffers, index, "buffer")) if index else NOTHING
         sparsity = table.table("sparsity", schema.layout("SparsityParameters"))
         if not (data or sparsity):
             return None
         if tensor.dtype.hasobject:
             table.file.charge(len(data))
-        if sparsity or tensor.packed_bits:
-            self._unpacked_bytes += tensor.nbytes
-            limits.check_total_size("the unpacked weights", self._unpacked_bytes)
         tensor.sparse = sparsity is not None
         values = densify(data, tensor, sparsity) if sparsity else read_values(data, tensor, tensor.shape)
-        values.flags.writeable = False
+        if values.flags.writeable:  # It is a copy, and not a view of the file.
+            values.flags.writeable = False
+            self._unpacked_bytes += values.nbytes
+            limits.check_total_size("the unpacked weights", self._unpacked_bytes)
         return values
 
     def _quantization(self, table: Table, tensor: Tensor, tables: list[Table]) -> Quantization | None:

@@ -10,15 +10,11 @@ from tests.operators.drawing import RECIPES, build_model, draw_chain
 from tests.operators.recurrent_cases import RecurrentCase
 from tests.oracle import random_array
 
-SHARE_OF_CHAINS = 0.7
+SHARE_OF_CHAINS = 0.65
 
 
 def draw_seed(rng):
-    if rng.random() < SHARE_OF_CHAINS:
-        return chain(rng)
-    return choose(rng, [recurrent, recurrent, control_flow, resources, stored_weights, detector, segmenter])(
-        rng
-    )
+    return chain(rng) if rng.random() < SHARE_OF_CHAINS else choose(rng, KINDS)(rng)
 
 
 def choose(rng, items):
@@ -125,6 +121,64 @@ def segmenter(rng):
     x = model.op("MaxUnpooling2D", pooled, raw=window)
     parameters = [rng.random((1, 2, 2, 2), np.float32), [0.5]]
     return _finish(rng, model, model.op("Convolution2DTransposeBias", [x, *parameters], raw=window[:12]))
+
+
+def landmarks(rng):
+    model = ModelBuilder()
+    points, image = model.input((1, 4, 3)), model.input((1, 3, 4, 2))
+    size = {"output_height": 2, "output_width": 3}
+    crop = {"left_rotation_idx": 0, "right_rotation_idx": 1, "subset_idxs": [0, 1, 2, 3], **size}
+    crop |= {"scale_x": 1.0, "scale_y": 1.0, "target_rotation_radians": 0.0}
+    matrix = model.op("Landmarks2TransformMatrix", [points], **crop)
+    warped = model.op("TransformTensorBilinear", [image, matrix], **size)
+    moved = model.op("TransformLandmarks", [points, matrix])
+    return _finish(rng, model, moved, model.op("Resampler", [image, warped]))
+
+
+def audio(rng):
+    model = ModelBuilder()
+    framing = {"window_size": 64, "stride": 40, "magnitude_squared": True}
+    powers = model.op("AudioSpectrogram", [model.input((200, 1))], **framing)
+    bands = {"lower_frequency_limit": 60, "upper_frequency_limit": 3800, "filterbank_channel_count": 8}
+    return _finish(rng, model, model.op("Mfcc", [powers, 16000], dct_coefficient_count=4, **bands))
+
+
+def stablehlo(rng):
+    model = ModelBuilder()
+    body = model.subgraph()
+    body.output(body.op("STABLEHLO_ADD", [body.input(()), body.input(())]))
+    x, rows = model.input((3, 4)), np.int32([[2], [0]])
+    margins = {"edge_padding_low": (2, -1), "edge_padding_high": (-1, 3), "interior_padding": (1, 2)}
+    window = dict.fromkeys(
+        ("window_dimensions", "window_strides", "base_dilations", "window_dilations"), (1, 2)
+    )
+    window |= {"padding": (0, 0, 1, 1), "body_subgraph_index": body.index}
+    gather = {
+        "offset_dims": (1,),
+        "collapsed_slice_dims": (0,),
+        "start_index_map": (0,),
+        "slice_sizes": (1, 4),
+    }
+    scatter = {"update_window_dims": (1,), "inserted_window_dims": (0,), "scatter_dims_to_operand_dims": (0,)}
+    scatter |= {"update_computation_subgraph_index": body.index}
+    taken = model.op("STABLEHLO_GATHER", [x, rows], index_vector_dim=1, **gather)
+    x = model.op("STABLEHLO_SCATTER", [x, rows, taken], index_vector_dim=1, **scatter)
+    x = model.op("STABLEHLO_PAD", [x, 7.0], **margins)
+    return _finish(rng, model, model.op("STABLEHLO_REDUCE_WINDOW", [x, 0.0], **window))
+
+
+def random_numbers(rng):
+    model = ModelBuilder()
+    noise = model.op(choose(rng, ["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"]), [[2, 3]], tensor(), seed=1)
+    logits = model.op("ADD", [model.input((2, 3)), noise])
+    return _finish(rng, model, model.op("MULTINOMIAL", [logits, 4], tensor(dtype="int64"), seed=1))
+
+
+KINDS = [
+    *(recurrent, control_flow, resources, stored_weights, detector),
+    *(segmenter, landmarks, audio, stablehlo, random_numbers),
+]
+"""What a chain of operators does not cover."""
 
 
 def _finish(rng, model, *outputs):

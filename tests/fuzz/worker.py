@@ -11,9 +11,9 @@ import numpy as np
 
 from armnn_cli.errors import ArmnnError
 from tests.fuzz.inputs import try_input
-from tests.fuzz.models import try_model
+from tests.fuzz.models import try_command, try_model
 
-TARGETS = {"models": try_model, "inputs": try_input}
+TARGETS = {"models": try_model, "command": try_command, "inputs": try_input}
 MEMORY_BYTES = 2 << 30
 CPU_SECONDS = 10
 """Processor time, so that a busy machine fails no case."""

@@ -60,6 +60,12 @@ def huge_sparse_constant(model):
     return model.build(spec)
 
 
+def sparse_constant_of_many_rows(model):
+    spec = sparse_constant(np.eye(2, dtype=np.float32))
+    spec.shape, spec.sparsity.dimMetadata[0].denseSize = (2**28, 2), 2**28
+    return model.build(spec)
+
+
 def many_large_results(model):
     x = model.input((1,))
     return model.build(*(model.op("TILE", [x, [2**29]]) for _ in range(9)))
@@ -98,6 +104,7 @@ CASES = {
     "huge folded constant": (huge_folded_constant, "FILL (operator 0): tensor 'tensor2' is too large"),
     "huge by data": (huge_by_data, "FILL (operator 0): tensor 'tensor2' is too large"),
     "huge sparse constant": (huge_sparse_constant, "too large"),
+    "sparse constant of many rows": (sparse_constant_of_many_rows, "does not fit its shape"),
     "many large results": (many_large_results, "need 18.0 GiB; the limit is 16 GiB"),
     "many large variables": (many_large_variables, "need 18.0 GiB; the limit is 16 GiB"),
     "deepest nesting": (lambda model: nested(model, limits.MAX_NESTING, 1), "it ran"),
