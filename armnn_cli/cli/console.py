@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -119,6 +120,15 @@ class _LibraryMessages(logging.Handler):
 
 
 @contextmanager
+def _pillow_silenced() -> Iterator[None]:
+    """Pillow remarks on a damaged picture before it raises the error that we report."""
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        yield
+
+
+@contextmanager
 def attached() -> Iterator[None]:
     """Show the library's messages, and progress if standard error is a terminal."""
     library, handler = logging.getLogger("armnn_cli"), _LibraryMessages()
@@ -133,7 +143,8 @@ def attached() -> Iterator[None]:
     if sys.stderr.isatty():
         threading.Thread(target=keep_drawing, daemon=True).start()
     try:
-        yield
+        with _pillow_silenced():
+            yield
     finally:
         finished.set()
         begin_progress("")

@@ -11,11 +11,13 @@ import numpy as np
 from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.tensor_io.arrays import by_name, samples_of
+from armnn_cli.tensor_io.small_integers import small_integers
 from armnn_cli.tensor_io.spec import Arrays, SampleSpec, describe
 from armnn_cli.tensor_io.values import is_quantized, is_text
 
 # What the samples of TensorFlow Serving, and our own results, are wrapped in.
 _WRAPPERS = ("inputs", "outputs")
+_LONG_LIST = 500
 
 
 def read_json(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
@@ -51,6 +53,8 @@ def _documents(stream: io.BufferedIOBase) -> Iterator[tuple[int, Any]]:
 
 
 def _parse(text: str, first_line: int) -> Any:
+    if (integers := _list_of_small_integers(text.strip())) is not None:
+        return integers
     try:
         return json.loads(text.rstrip())
     except json.JSONDecodeError as error:
@@ -61,6 +65,18 @@ def _parse(text: str, first_line: int) -> Any:
         raise InputError(
             f"line {first_line}: the JSON is nested too deeply, or a number is too long"
         ) from error
+
+
+def _list_of_small_integers(text: str) -> np.ndarray | None:
+    """A long `[1, 2, ...]` or `[[1, 2, ...]]`, without making a Python object of each number."""
+    inner = text.lstrip("[")
+    depth = len(text) - len(inner)
+    if len(inner) < _LONG_LIST or depth not in (1, 2) or not inner.endswith("]" * depth):
+        return None
+    integers = small_integers(inner[:-depth])
+    if integers is None or integers.size != inner.count(",") + 1:
+        return None
+    return integers if depth == 1 else integers[np.newaxis]
 
 
 def _arrays(record: Any, spec: SampleSpec, first_kinds: dict[Tensor, str]) -> Arrays:

@@ -10,6 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from armnn_cli.errors import InputError
+from armnn_cli.tensor_io.small_integers import small_integers
 from armnn_cli.tensor_io.spec import Arrays, SampleSpec
 from armnn_cli.tensor_io.values import fit_type, is_quantized, is_text
 
@@ -17,7 +18,7 @@ log = logging.getLogger("armnn_cli")
 
 _BLOCK_BYTES = 1 << 20
 _TO_SPACES = str.maketrans({**dict.fromkeys(",;:\t\n[](){}\"'\x1a\ufeff", " "), "\N{MINUS SIGN}": "-"})
-_BORDERS_TO_COMMAS = str.maketrans(";\n", ",,", " ")
+_BORDERS_TO_COMMAS = bytes.maketrans(b";\n", b",,")
 _COMMENT = re.compile(r"(?<!\S)#(?![A-Z][A-Z/]).*")  # Not a spreadsheet's #N/A or #DIV/0!
 _ACCOUNTING_NEGATIVE = re.compile(r"\(\d[\d.]*\)")
 _QUOTED_CELL = re.compile(r'"([^"\n]*)"')
@@ -90,7 +91,9 @@ def _end_of_whole_lines(text: str) -> int:
 
 
 def _numbers(text: str) -> np.ndarray:
-    """int64 if every number is written as an integer, and otherwise float64. Raises ValueError."""
+    """Integers if every number is written as one, and otherwise floats. Raises ValueError."""
+    if (integers := small_integers(text)) is not None:
+        return integers
     spaced = text.translate(_TO_SPACES)
     if not spaced or spaced.isspace():
         return np.empty(0, np.int64)
@@ -232,8 +235,10 @@ class _NumberParser:
 
     def _refuse_empty_cells(self, block: str) -> None:
         """Skipping one would shift every later sample."""
-        may_have_one = ",," in "," + block.translate(_BORDERS_TO_COMMAS)
-        if may_have_one and (gap := _EMPTY_CELL.search(block)):
+        # A search with a pattern would take longer than the parsing does.
+        packed = ("," + block).encode(errors="replace").translate(_BORDERS_TO_COMMAS, b" ")
+        is_border = np.frombuffer(packed, np.uint8) == ord(",")
+        if (is_border[1:] & is_border[:-1]).any() and (gap := _EMPTY_CELL.search(block)):
             raise self._error(block, gap.start(), "a cell is empty")
 
     def _of_one_kind(self, values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Text, CSV and JSON, as people save and type them."""
 
+import numpy as np
 import pytest
 
 from tests.cli import models
@@ -91,6 +92,19 @@ def test_text_longer_than_a_block_and_on_one_line():
     numbers = list(range(100_000, 400_000))
     text = " ".join(map(str, numbers))
     assert values(models.echo((150_000,), "int32"), "-", stdin=text) == [numbers[:150_000], numbers[150_000:]]
+
+
+@pytest.mark.parametrize("largest", [9, 128, 9999, 10_000])
+def test_integers_of_each_length(largest):
+    numbers = [largest, -largest, 0, *np.random.default_rng(0).integers(-largest, largest, 997).tolist()]
+    model = models.echo((1, 1000), "int32")
+    assert values(model, write("x.txt", "\n".join(map(str, numbers)))) == [numbers]
+    assert values(model, write("x.jsonl", f"{numbers}\n[{numbers}]\n")) == [numbers] * 2
+
+
+@pytest.mark.parametrize("token", ["1-2", "-", "--1", "2-"])
+def test_a_stray_minus_sign_is_no_number(token):
+    assert f"'{token}' is not a number" in fail(models.echo(), "-", stdin=f"1 2 3 {token}")
 
 
 def test_several_inputs_take_their_values_in_turn():
