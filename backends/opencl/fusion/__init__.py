@@ -5,11 +5,18 @@ from dataclasses import replace
 from armnn_cli.backends.opencl.fusion.dead_stores import remove_dead_stores
 from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers
 from armnn_cli.backends.opencl.fusion.inlining import inline_into_consumers
+from armnn_cli.backends.opencl.fusion.siblings import merge_siblings
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
 from armnn_cli.backends.opencl.ir.stages import Map, Program
 
 # Inlining can leave a Map with one operand fewer to wait for, so folding gets a second turn.
-REWRITES = (remove_dead_stores, fold_into_producers, inline_into_consumers, fold_into_producers)
+REWRITES = (
+    remove_dead_stores,
+    fold_into_producers,
+    inline_into_consumers,
+    fold_into_producers,
+    merge_siblings,
+)
 
 
 def fuse(program: Program) -> Program:

@@ -38,45 +38,39 @@ class Lowering:
     def __init__(self, options: BackendOptions, has_doubles: bool) -> None:
         self._options, self._has_doubles = options, has_doubles
         self._buffers: WeakKeyDictionary[Tensor, Buffer] = WeakKeyDictionary()
+        self._chains = Chains(options)
         self._accepted: WeakKeyDictionary[Layer, Lowered] = WeakKeyDictionary()
         """What `refusal` built, until `lower` takes it."""
 
     def refusal(self, layer: Layer) -> str | None:
         try:
-            self._accepted[layer] = self._lower_layer(layer)
+            self._accepted[layer] = self._lower_layer(layer, as_table=self._chains.extend(layer))
         except UnsupportedError as error:
             return str(error)
         return None
 
     def lower(self, graph: Graph) -> Program:
-        """Each layer's own stages, except that a chain of 8-bit layers becomes one table under fusion."""
-        chains = Chains(self._options)
-        parts = []
+        """Each layer's own stages, except that under fusion a chain of 8-bit layers is one table."""
+        at_hand, parts = set(graph.inputs), []
         for layer in graph.layers:
-            part = self._accepted.pop(layer, None)
-            if self._options.fusion and chains.extend(layer):
-                build = self._builder(layer)
-                chains.look_up(build)
-                part = build.lowered
-            parts.append((layer, part or self._lower_layer(layer)))
+            part = self._accepted.pop(layer, None) or self._lower_layer(layer, self._chains.extend(layer))
+            root = self._chains.root(layer.output)
+            if root is not None and root not in at_hand:  # The chain begins in another workload.
+                part = self._lower_layer(layer, as_table=False)
+            parts.append((layer, part))
+            at_hand.update(layer.outputs)
         return assemble(graph, parts, self._buffers)
 
-    def forget(self, graph: Graph) -> None:
-        """Let go of what `refusal` built for layers that will not be lowered after all."""
-        for layer in graph.layers:
-            self._accepted.pop(layer, None)
-
-    def _builder(self, layer: Layer) -> Builder:
-        return Builder(layer, self._options, self._has_doubles, self._buffers)
-
-    def _lower_layer(self, layer: Layer) -> Lowered:
+    def _lower_layer(self, layer: Layer, as_table: bool) -> Lowered:
         if layer.op not in RULES:
             raise UnsupportedError("no kernel for this operator")
-        build = self._builder(layer)
+        build = Builder(layer, self._options, self._has_doubles, self._buffers)
         build.check_tensors()
         try:
-            if any(tensor.size for tensor in layer.outputs):
+            if as_table:
+                self._chains.look_up(build)
+            elif any(tensor.size for tensor in layer.outputs):
                 RULES[layer.op](layer, build)
         except NotConstant:
-            raise UnsupportedError("no kernel for sizes or axes that are not constants") from None
+            raise UnsupportedError("no kernel for sizes, axes or weights that are not constants") from None
         return build.lowered

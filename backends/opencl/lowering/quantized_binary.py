@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, clamp, select
 from armnn_cli.backends.opencl.lowering import fixed_point
+from armnn_cli.backends.opencl.lowering.byte_sums import short_sum
 from armnn_cli.backends.opencl.lowering.numbers import bit_length, magnitude
 from armnn_cli.backends.opencl.lowering.requantizing import requantized, rescaled
 from armnn_cli.backends.reference.number_types import QUANTIZED, require_type
@@ -32,6 +33,10 @@ def on_one_scale(layer: Layer, compare: Binary) -> Binary:
 
 def _sum(layer: Layer, rounding: Rounding, a: Expr, b: Expr) -> Expr:
     addition = quantization.addition(layer, rounding)
+    of_bytes = all(tensor.dtype.itemsize == 1 for tensor in (*layer.inputs, layer.output))
+    is_plain = layer.op != "SQUARED_DIFFERENCE"
+    if of_bytes and is_plain and (short := short_sum(addition, a, b, 1 if layer.op == "ADD" else -1)):
+        return short
     a = rescaled(a * 2**addition.left_shift, addition.first)
     b = rescaled(b * 2**addition.left_shift, addition.second)
     total = a + b if layer.op == "ADD" else a - b

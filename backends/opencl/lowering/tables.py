@@ -1,5 +1,8 @@
 """Functions of one 8-bit or 16-bit tensor as look-up tables, which CpuRef's kernels fill."""
 
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import Expr, clamp
@@ -42,40 +45,49 @@ def _look_up(build: Builder, source: Tensor, table: np.ndarray) -> None:
     build.elementwise(build.layer.output, value, source)
 
 
+@dataclass(frozen=True)
+class _Link:
+    """A tensor's value for each value of the 8-bit tensor that it depends on."""
+
+    root: Tensor
+    table: np.ndarray
+
+
 class Chains:
     """Finds runs of elementwise layers that depend on one 8-bit tensor, such as x * LOGISTIC(x)."""
 
     def __init__(self, options: BackendOptions) -> None:
         self._options = options
-        self._roots: dict[Tensor, Tensor] = {}
-        self._tables: dict[Tensor, np.ndarray] = {}
+        self._links: WeakKeyDictionary[Tensor, _Link] = WeakKeyDictionary()
 
     def extend(self, layer: Layer) -> bool:
         """Take note of a layer. True if it is best lowered by `look_up`."""
-        root = self._root(layer)
+        root = self._common_root(layer) if self._options.fusion else None
         if root is None:
             return False
-        operands = [self._values(tensor) for tensor in layer.inputs]
         try:
-            (table,) = prepare(layer, self._options)(*operands)
-        except ArmnnError:  # A division by zero for some value, which the run may never meet.
+            (table,) = prepare(layer, self._options)(*map(self._values, layer.inputs))
+        except ArmnnError:  # Such as a division by zero for some value, which a run may never meet.
             return False
-        self._roots[layer.output], self._tables[layer.output] = root, table
+        self._links[layer.output] = _Link(root, table)
         # Floats are computed faster than they are looked up, unless they end in an integer again.
         return layer.output.dtype.kind in "iu" and layer.output.dtype.itemsize <= 2
 
-    def look_up(self, build: Builder) -> None:
-        output = build.layer.output
-        _look_up(build, self._roots[output], self._tables[output])
+    def root(self, tensor: Tensor) -> Tensor | None:
+        return self._links[tensor].root if tensor in self._links else None
 
-    def _root(self, layer: Layer) -> Tensor | None:
+    def look_up(self, build: Builder) -> None:
+        link = self._links[build.layer.output]
+        _look_up(build, link.root, link.table)
+
+    def _common_root(self, layer: Layer) -> Tensor | None:
         if layer.op not in _ELEMENTWISE or layer.output.size == 0:
             return None
         tensors = [*layer.inputs, layer.output]
         if any(tensor.quantization and not tensor.quantization.per_tensor for tensor in tensors):
             return None
         varying = [tensor for tensor in layer.inputs if tensor.data is None or tensor.size > 1]
-        roots = {self._roots.get(tensor, tensor) for tensor in varying}
+        roots = {self.root(tensor) or tensor for tensor in varying}
         if len(roots) != 1:
             return None
         (root,) = roots
@@ -84,4 +96,4 @@ class Chains:
     def _values(self, tensor: Tensor) -> np.ndarray:
         if tensor.data is not None and tensor.size == 1:
             return tensor.data.reshape(1)
-        return self._tables[tensor] if tensor in self._tables else domain(tensor)
+        return self._links[tensor].table if tensor in self._links else domain(tensor)

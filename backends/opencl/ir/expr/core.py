@@ -51,16 +51,24 @@ class Expr:
         """How many values a variable takes."""
         return self.high + 1
 
+    # Most arithmetic is on indices, with plain numbers. That goes straight to the linear form.
+
     def __add__(self, other: Operand) -> Expr:
+        if type(other) is int and self.type == "int":
+            return linear([(self, 1)], other)
         return apply("add", self, other)
 
     def __sub__(self, other: Operand) -> Expr:
+        if type(other) is int and self.type == "int":
+            return linear([(self, 1)], -other)
         return apply("sub", self, other)
 
     def __rsub__(self, other: Operand) -> Expr:
         return apply("sub", other, self)
 
     def __mul__(self, other: Operand) -> Expr:
+        if type(other) is int and self.type == "int":
+            return linear([(self, other)])
         return apply("mul", self, other)
 
     def __truediv__(self, other: Operand) -> Expr:
