@@ -61,6 +61,11 @@ class Lowering:
             at_hand.update(layer.outputs)
         return assemble(graph, parts, self._buffers)
 
+    def forget(self, graph: Graph) -> None:
+        """Let go of what `refusal` built for layers that will not be lowered after all."""
+        for layer in graph.layers:
+            self._accepted.pop(layer, None)
+
     def _lower_layer(self, layer: Layer, as_table: bool) -> Lowered:
         if layer.op not in RULES:
             raise UnsupportedError("no kernel for this operator")
