@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from armnn_cli.backends.opencl.gpu.executable import Gpu
 from armnn_cli.backends.opencl.gpu.machine import WARP
-from armnn_cli.backends.opencl.gpu.one_launch import prelude
+from armnn_cli.backends.opencl.gpu.one_launch_source import prelude
 from armnn_cli.backends.protocol import Ceilings
 
 _CHAINS = 8
@@ -35,9 +35,8 @@ KERNEL copy(global uint4* memory, int turns) {
 """
 _BARRIERS = """
 KERNEL barriers(global Progress* progress, int turns) {
-  local int2 roll;
-  if (get_local_id(0) == 0) roll = roll_call(progress, 0);
-  barrier(CLK_LOCAL_MEM_FENCE);
+  local int2 notice;
+  const int2 roll = join(progress, 0, &notice);
   for (int turn = 1; roll.y && turn <= turns; turn++) {
     finish_tiles(progress, 1, 0);
     await_tiles(progress, turn * roll.y);

@@ -10,6 +10,11 @@ from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, apply, variabl
 from armnn_cli.backends.opencl.ir.indexing import alignment
 
 _MOST_SLOTS_READ = 16
+_IN_PTX = {
+    "int": ("mul_hi", "high_mul"),
+    "float": ("min", "max", "logistic", "exact_mul"),
+    "double": ("exact_mul",),
+}
 
 
 class GpuEmitter(Emitter):
@@ -141,7 +146,7 @@ class NvidiaEmitter(GpuEmitter):
         return part
 
     def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
-        if op == "exact_mul" or (type == "float" and op in ("min", "max", "logistic")):
+        if op in _IN_PTX.get(type, ()):
             return _lanewise(f"{op}_{type}({', '.join(['{}'] * len(operands))})", operands, type, width)
         return super().operation(op, operands, type, width)
 

@@ -19,6 +19,14 @@ BINARY(max_float, float, "f", "max.NaN.f32")
 BINARY(exact_mul_float, float, "f", "mul.rn.f32")
 BINARY(exact_mul_double, double, "d", "mul.rn.f64")
 
+// Left to itself, the compiler widens a multiplier once and then multiplies 64 by 64 bits.
+BINARY(mul_hi_int, int, "r", "mul.hi.s32")
+INLINE int high_mul_int(int a, int b) {
+  long product;
+  asm("mad.wide.s32 %0, %1, %2, 0x40000000;" : "=l"(product) : "r"(a), "r"(b));
+  return product >> 31;
+}
+
 INLINE float logistic_float(float x) {
   float power, result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * -M_LOG2E_F));

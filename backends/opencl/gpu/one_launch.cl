@@ -13,7 +13,7 @@ typedef struct {
 #define CLOSED 0x40000000u
 #define GAVE_UP 0x80000000u
 #define ROLL_CALL_POLLS 256
-#define MOST_POLLS (1 << 27)
+#define MOST_POLLS (1 << 26)  // About half a minute.
 
 // The last two warps keep in touch with other groups: they are the likeliest to have no sums to do.
 #define SIGNALLER (GROUP_SIZE - 32)
@@ -49,20 +49,29 @@ INLINE int2 roll_call(global Progress* progress, int timed) {
   return (int2)(-1, 0);
 }
 
+INLINE int2 join(global Progress* progress, int timed, local int2* notice) {
+  if (get_local_id(0) == 0) *notice = roll_call(progress, timed);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  const int2 roll = *notice;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  return roll;
+}
+
 INLINE void await_tiles(global Progress* progress, uint count) {
   if (get_local_id(0) == WATCHER) {
     int polls = 0;
-    while (acquire(&progress->finished) < count)
-      if (++polls == MOST_POLLS) atomic_or(&progress->finished, GAVE_UP);  // This ends every wait.
+    #pragma unroll 1
+    while (acquire(&progress->finished) < count && ++polls < MOST_POLLS) {}
+    if (polls == MOST_POLLS) atomic_or(&progress->finished, GAVE_UP);  // This ends every wait.
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // Follows a barrier, so it publishes what the whole group has written.
-INLINE void finish_tiles(global Progress* progress, uint count, global ulong* clock) {
+INLINE void finish_tiles(global Progress* progress, uint count, int clock) {
   if (get_local_id(0) == SIGNALLER && count) {
     asm volatile("red.release.gpu.global.add.u32 [%0], %1;" :: "l"(&progress->finished), "r"(count) : "memory");
-    if (clock) record_time(clock);
+    if (clock) record_time(progress->clocks + clock);
   }
 }
 
