@@ -17,6 +17,7 @@ SLACK = 64
 """Bytes past the end of any buffer that a kernel may read, as long as it makes no use of them."""
 
 Region = Literal["weights", "arena", "inputs", "outputs"]
+Placing = Callable[[Sequence[Block], int], tuple[list[int], int]]
 REGIONS: tuple[Region, ...] = ("weights", "arena", "inputs", "outputs")
 
 
@@ -91,7 +92,7 @@ class Image:
     """What else the target must know to load it."""
 
 
-def link(steps: Sequence[Step], program: Program, **settings: int) -> Image:
+def link(steps: Sequence[Step], program: Program, placing: Placing = place, **settings: int) -> Image:
     lifetimes: dict[Buffer, tuple[int, int]] = {}
     for time, step in enumerate(steps):
         for buffer in step.code.parameters:
@@ -99,7 +100,7 @@ def link(steps: Sequence[Step], program: Program, **settings: int) -> Image:
     ports = {port.buffer for port in program.inputs + program.outputs}
     temporaries = [buffer for buffer in lifetimes if not _is_constant(buffer) and buffer not in ports]
     blocks = [Block(buffer.nbytes, *lifetimes[buffer]) for buffer in temporaries]
-    arena_offsets, arena_size = place(blocks, ALIGNMENT)
+    arena_offsets, arena_size = placing(blocks, ALIGNMENT)
     layouts: dict[Region, tuple[dict[Buffer, int], int]] = {
         "weights": _end_to_end([buffer for buffer in lifetimes if _is_constant(buffer)]),
         "arena": (dict(zip(temporaries, arena_offsets, strict=True)), arena_size),
