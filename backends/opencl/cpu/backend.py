@@ -6,6 +6,7 @@ from typing import cast
 
 from armnn_cli.backends.opencl.backend import OpenClBackend
 from armnn_cli.backends.opencl.codegen.linker import Image, Step, link
+from armnn_cli.backends.opencl.cpu.arena import place_by_size
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.source import Layout
@@ -46,4 +47,4 @@ class CpuAcc(OpenClBackend):
 
 def _link(steps: Sequence[Step], program: Program) -> Image:
     scratch = max((cast(CpuEmitter, step.code).scratch_bytes for step in steps), default=0)
-    return link(steps, program, scratch_bytes=scratch)
+    return link(steps, program, place_by_size, scratch_bytes=scratch)

@@ -21,7 +21,7 @@ from armnn_cli.network.geometry import Slide
 _CHANNELS_PER_SLICE = 64
 """Slices narrower than this would share cache lines of bytes between workers."""
 _MOST_CHAINED_BYTES = 320 << 10
-_SPANS_PER_BAND = 3
+_SPANS_PER_BAND = 14
 """A band stages the rows that it shares with the next again, so it should be this many times as tall."""
 
 
@@ -32,7 +32,7 @@ def window_step(stage: Window, processor: Processor) -> Step:
     whole = Slider(stage, processor, channels)
     most_slices = max(channels // _CHANNELS_PER_SLICE, 1)
     tiles = processor.tile_count(rows * whole.row_cycles, rows * most_slices)
-    bands = min(tiles, rows) if most_slices == 1 else _band_count(stage, tiles, 1)
+    bands = _band_count(stage, tiles, processor.workers)
     wanted = max(tiles // bands, ceil_div(whole.ring_bytes, CACHED_BYTES))
     width = min(ceil_div(channels, min(wanted, most_slices) * WIDEST_VECTOR) * WIDEST_VECTOR, channels)
     slices = ceil_div(channels, width)
@@ -44,12 +44,11 @@ def window_step(stage: Window, processor: Processor) -> Step:
     return Step(code, bands * slices, stage.layers, "sliding window")
 
 
-def _band_count(stage: Window, tiles: int, fewest: int) -> int:
+def _band_count(stage: Window, tiles: int, workers: int) -> int:
+    """At least one for each worker, who then reads the rows that it wrote; more only while they stay tall."""
     down = stage.vertical
-    shared_rows = max(down.span - down.stride, 1)
-    tall_enough = stage.batch * down.input // (shared_rows * _SPANS_PER_BAND * 2)
-    count = max(min(tiles, tall_enough), fewest)
-    return count - count % fewest if fewest > 1 else 1 << (count.bit_length() - 1)
+    tall_enough = stage.batch * down.input // (max(down.span - down.stride, 1) * _SPANS_PER_BAND)
+    return min(max(tall_enough - tall_enough % workers, workers), tiles, stage.batch * down.output)
 
 
 @dataclass(frozen=True)
@@ -68,13 +67,7 @@ class Chain:
     @cached_property
     def _bands(self) -> int:
         tiles = self.processor.tile_count(self._row_cycles[0] * self._rows, self._rows)
-        if self.before is None:
-            return tiles
-        down = self.window.vertical
-        # Rows that two bands share are computed twice, which must stay a small part.
-        affordable = self.window.batch * down.input // (14 * max(down.span - down.stride, 1))
-        workers = self.processor.workers
-        return min(tiles, max(affordable - affordable % workers, workers))
+        return _band_count(self.window, tiles, self.processor.workers)
 
     @property
     def stages(self) -> list[Sliding]:

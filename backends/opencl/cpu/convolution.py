@@ -9,31 +9,23 @@ from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.epilogue import store_block
 from armnn_cli.backends.opencl.cpu.loops import (
-    WIDEST_VECTOR,
-    Span,
     block_start,
-    blocks,
     ceil_div,
     counting,
-    share,
-    vector_width,
 )
-from armnn_cli.backends.opencl.cpu.packing import Batched, PackedWeights, left_type, storage_offset
+from armnn_cli.backends.opencl.cpu.packing import PackedWeights, left_type, storage_offset
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import Operand, Product
 from armnn_cli.backends.opencl.cpu.staging import (
     SINGLE,
-    PaddedRows,
-    fill,
+    Band,
     is_plain,
     is_pointwise,
-    padded_size,
     transposed,
 )
-from armnn_cli.backends.opencl.cpu.tiling import cut
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, lanes, load
-from armnn_cli.backends.opencl.ir.indexing import unflatten
-from armnn_cli.backends.opencl.ir.stages import Convolution, Store
+from armnn_cli.backends.opencl.cpu.tiling import Cut, Sizes, Tile, best_cut
+from armnn_cli.backends.opencl.ir.expr import Expr, const
+from armnn_cli.backends.opencl.ir.stages import Convolution
 from armnn_cli.network.geometry import Slide
 
 _RESIDENT_WEIGHT_BYTES = 64 << 10
@@ -41,17 +33,9 @@ _RESIDENT_WEIGHT_BYTES = 64 << 10
 
 
 def convolution_step(stage: Convolution, processor: Processor) -> Step:
-    kernel = Convolver(stage, processor, stage.axes[0].extent)
-    row_parts, column_parts = kernel.parts
-    code = CpuEmitter(processor)
-    row_part, column_part = unflatten(code.let("tile", row_parts * column_parts), kernel.parts)
-    kernel.emit(
-        code,
-        const(0),
-        share(row_part, row_parts, kernel.block_count),
-        share(column_part, column_parts, kernel.weights.panels),
-    )
-    return Step(code, row_parts * column_parts, stage.layers, "matrix product")
+    kernel, code = Convolver(stage, processor, stage.shape[0]), CpuEmitter(processor)
+    kernel.emit(code, const(0), kernel.cut.tile(code))
+    return Step(code, kernel.cut.tiles, stage.layers, "matrix product")
 
 
 def _upright(stage: Convolution) -> Convolution:
@@ -66,130 +50,53 @@ class Convolver:
     """Writes the code for a run of `pixels` outputs, in blocks of pixels by panels of channels."""
 
     def __init__(self, stage: Convolution, processor: Processor, pixels: int) -> None:
-        self.stage = stage = _upright(stage)
+        self._stage = stage = _upright(stage)
         self._processor, self._pixels = processor, pixels
         dtype = left_type(stage, processor)
-        self._shape = (pixels, stage.axes[1].extent // stage.groups, stage.depth)
-        in_one_line = stage.horizontal.output % pixels == 0 or (stage.horizontal.output, stage.batch) == (
-            1,
-            1,
-        )
-        self.product = Product.fitting(processor, dtype, self._shape, in_one_line)
-        self.weights = PackedWeights(stage, self.product)
-        self.block_count = ceil_div(pixels, self.product.rows)
-        self._rows = PaddedRows(stage)
-        self._pitch = padded_size(stage.horizontal) * stage.input_channels
-        self._is_padded = stage.vertical.padded or stage.horizontal.padded
-        self._is_staged = self._is_padded or stage.source.dtype != dtype
-
-    @property
-    def cycles(self) -> float:
-        return self.product.cycles(*self._shape) * self.stage.groups
+        self._band = Band(stage, dtype, storage_offset(stage, dtype))
+        self._shape = (pixels, stage.shape[1] // stage.groups, stage.depth)
+        is_one_line = stage.horizontal.output % pixels == 0 or stage.vertical.output == stage.shape[0]
+        self._product = Product.fitting(processor, dtype, self._shape, is_one_line)
+        self.weights = PackedWeights(stage, self._product)
+        self._grid = (ceil_div(pixels, self._product.rows), self.weights.panels)
+        self.cycles = self._product.cycles(*self._shape) * stage.groups
 
     @cached_property
-    def parts(self) -> tuple[int, int]:
-        """Into how many parts to cut the pixels and the channels, when this is a step of its own."""
-        left_bytes = self._rows.count * self._pitch * self.product.dtype.itemsize
-        sizes = (left_bytes // self.stage.groups, self.weights.nbytes)
-        return cut(self._processor, self.cycles, (self.block_count, self.weights.panels), sizes)
+    def cut(self) -> Cut:
+        """For when this is a step of its own."""
+        stage, band = self._stage, self._band
+        sizes = Sizes(stage.source.nbytes, band.nbytes // stage.groups, self.weights.nbytes)
+        return best_cut(self._processor, self.cycles, self._grid, sizes)
 
-    def emit(
-        self, code: CpuEmitter, origin: Expr, own_blocks: Span | None = None, panels: Span | None = None
-    ) -> None:
-        """The pixels start at `origin`. By default it does all of them, for all channels."""
-        start, stop = map(const, own_blocks or (0, self.block_count))
-        most_blocks = ceil_div(self.block_count, self.parts[0]) if own_blocks else self.block_count
-        source, top = self.stage.source, const(0)
-        if self._is_staged:
-            first = origin + block_start(start, self.product.rows, self._pixels)
-            last = origin + apply("min", stop * self.product.rows, self._pixels) - 1
-            source, top = self._stage(code, first, last, most_blocks * self.product.rows)
-        with self._nest(code, (start, stop), panels) as (block, panel):
-            pixel = origin + block_start(block, self.product.rows, self._pixels)
-            left = Operand(
-                source, [self._index(pixel + row, panel) - top for row in range(self.product.rows)]
+    def emit(self, code: CpuEmitter, origin: Expr, tile: Tile | None = None) -> None:
+        """The pixels start at `origin`. Without a tile it does all of them, for all channels."""
+        tile, rows, weights = tile or Tile.whole(self._grid), self._product.rows, self.weights
+        first, last = tile.ends(rows, self._pixels)
+        source, top = self._band.copy(code, origin + first, origin + last, tile.most_blocks * rows)
+        streams_weights = weights.nbytes > _RESIDENT_WEIGHT_BYTES
+        with self._nest(code, tile, panels_first=streams_weights) as (block, panel):
+            pixel = origin + block_start(block, rows, self._pixels)
+            tap_y, tap_x, word = weights.loops
+            channel = weights.group_of(panel) * self._stage.weights.shape[3] + word * self._product.pack
+            indices = [self._band.index(pixel + row, tap_y, tap_x) - top + channel for row in range(rows)]
+            left, right = Operand(source, indices), weights.operand(panel)
+            upcoming = (
+                weights.upcoming(panel, block - tile.blocks[0], tile.most_blocks) if streams_weights else None
             )
-            self._block(code, left, pixel, panel, (block - start, max(most_blocks - 1, 1)))
-
-    @property
-    def _streams_weights(self) -> bool:
-        return self.weights.nbytes > _RESIDENT_WEIGHT_BYTES
+            biases = weights.biases(panel, self._stage.input_zero_point + self._band.offset)
+            sums = self._product.emit(code, biases, left, right, weights.loops, upcoming)
+            used = min(self._product.columns, self._shape[1])
+            store_block(code, self._stage, (pixel, weights.first_channel(panel)), sums, used)
 
     @contextmanager
-    def _nest(self, code: CpuEmitter, own_blocks: Span, panels: Span | None) -> Iterator[tuple[Expr, Expr]]:
-        by_block = counting(code, self.block_count, own_blocks)
-        by_panel = counting(code, self.weights.panels, panels)
-        if self._streams_weights:
+    def _nest(self, code: CpuEmitter, tile: Tile, panels_first: bool) -> Iterator[tuple[Expr, Expr]]:
+        by_block, by_panel = (
+            counting(code, self._grid[0], tile.blocks),
+            counting(code, self._grid[1], tile.panels),
+        )
+        if panels_first:
             with by_panel as panel, by_block as block:
                 yield block, panel
         else:
             with by_block as block, by_panel as panel:
                 yield block, panel
-
-    def _index(self, pixel: Expr, panel: Expr) -> Expr:
-        """Where a pixel's operand is among the padded rows, at each turn of the loops over depth."""
-        stage, across = self.stage, self.stage.horizontal
-        row, x = unflatten(pixel, (stage.batch * stage.vertical.output, across.output))
-        tap_y, tap_x, word = self.weights.loops
-        if isinstance(stage, Batched):
-            return (
-                self.weights.group_of(panel) * self._pixels + pixel
-            ) * stage.depth + word * self.product.pack
-        y = self._rows.first_under(row) + tap_y * stage.vertical.dilation
-        x = x * across.stride + tap_x * across.dilation
-        channel = self.weights.group_of(panel) * stage.weights.shape[3] + word * self.product.pack
-        return y * self._pitch + x * stage.input_channels + channel
-
-    def _block(
-        self, code: CpuEmitter, left: Operand, pixel: Expr, panel: Expr, progress: tuple[Expr, int]
-    ) -> None:
-        product, weights = self.product, self.weights
-        upcoming = weights.upcoming(panel, *progress) if self._streams_weights else None
-        sums = product.emit(
-            code, weights.biases(panel), left, weights.operand(panel), weights.loops, upcoming
-        )
-        origin = (pixel, weights.first_channel(panel))
-        store_block(code, self.stage, origin, sums, min(product.columns, self._shape[1]))
-
-    def _stage(self, code: CpuEmitter, first: Expr, last: Expr, most_pixels: int) -> tuple[Buffer, Expr]:
-        """Copy the rows under some pixels. Gives the copy, and its start's index among all padded rows."""
-        down, width = self.stage.vertical, self.stage.horizontal.output
-        top = code.let(code.value(self._rows.first_under(first // width)), self._rows.count)
-        bottom = self._rows.first_under(last // width) + down.span
-        steps = ceil_div(most_pixels - 1, width)
-        images_crossed = min(ceil_div(steps, down.output), self.stage.batch - 1)
-        most_rows = steps * down.stride + down.span + images_crossed * (padded_size(down) - down.output)
-        band = code.scratch(
-            min(most_rows, self._rows.count) * self._pitch + WIDEST_VECTOR, self.product.dtype
-        )
-        if self._is_padded:
-            with counting(code, self._rows.count, (top, bottom)) as row:
-                self._stage_row(code, band, (row - top) * self._pitch, row)
-        else:
-            vectors = ((bottom - top) * self._pitch + (WIDEST_VECTOR - 1)) // WIDEST_VECTOR
-            with counting(code, ceil_div(band.size, WIDEST_VECTOR), (0, vectors)) as vector:
-                offset = vector * WIDEST_VECTOR + lanes(WIDEST_VECTOR)
-                code.store(Store(band, offset, self._converted(top * self._pitch + offset)))
-        return band, top * self._pitch
-
-    def _stage_row(self, code: CpuEmitter, band: Buffer, start: Expr, row: Expr) -> None:
-        stage, across = self.stage, self.stage.horizontal
-        before, length, after = (
-            size * stage.input_channels for size in (across.before, across.input, across.after)
-        )
-        padding = stage.input_zero_point + storage_offset(stage, band.dtype)
-        source_row, is_inside = self._rows.in_source(code, row)
-        with code.block(f"if ({is_inside})"):
-            fill(code, band, start, before, padding)
-            width = vector_width(length)
-            with blocks(code, length, width) as offset:
-                offset += lanes(width)
-                code.store(
-                    Store(band, start + before + offset, self._converted(source_row * length + offset))
-                )
-            fill(code, band, start + before + length, after, padding)
-        with code.block("else"):
-            fill(code, band, start, self._pitch, padding)
-
-    def _converted(self, index: Expr) -> Expr:
-        return load(self.stage.source, index) + storage_offset(self.stage, self.product.dtype)

@@ -32,11 +32,12 @@ def block_start(block: Expr, size: int, extent: int) -> Expr:
 @contextmanager
 def counting(code: CpuEmitter, extent: int, span: Span | None = None) -> Iterator[Expr]:
     """A loop over `range(extent)`, or over a part of it."""
-    if extent == 1 and span is None:
-        yield const(0)
+    start, stop = map(const, span or (0, extent))
+    if stop - start is const(1):
+        yield start
         return
     index = variable("index", extent)
-    with code.loop(index, *(code.value(const(end)) for end in span or (0, extent))):
+    with code.loop(index, code.value(start), code.value(stop)):
         yield index
 
 

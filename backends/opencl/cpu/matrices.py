@@ -1,6 +1,5 @@
-"""Products of two computed matrices: each tile packs its part of both, then multiplies as for a convolution."""
+"""Products of two computed matrices: each tile packs its part of them, then works as for a convolution."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from armnn_cli.backends.opencl.cpu.epilogue import store_block
 from armnn_cli.backends.opencl.cpu.loops import block_start, blocks, ceil_div, counting, share, vector_width
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Operand, Product
-from armnn_cli.backends.opencl.cpu.tiling import cut
+from armnn_cli.backends.opencl.cpu.tiling import Sizes, Tile, best_cut
 from armnn_cli.backends.opencl.ir.expr import (
     TRUE,
     Buffer,
@@ -53,20 +52,20 @@ class _Multiplier:
         code, product, batches = self._code, self._product, self._stage.shape[0]
         rows, columns, depth = self._shape
         grid = (ceil_div(rows, product.rows), ceil_div(columns, product.columns))
-        # Packing costs far more than reading, so the operands count for more than their bytes.
-        sizes = (4 * rows * depth, 32 * depth * columns)
+        # Packing costs far more than reading, so the right operand counts for more than its bytes.
+        sizes = Sizes(0, 4 * rows * depth, 32 * depth * columns)
         sharing = replace(self._processor, workers=ceil_div(self._processor.workers, batches))
-        parts = (batches, *cut(sharing, product.cycles(*self._shape), grid, sizes))
-        pieces = math.prod(parts)
+        cut = best_cut(sharing, product.cycles(*self._shape), grid, sizes)
+        pieces = batches * cut.tiles
         tiles = self._processor.tile_count(product.cycles(*self._shape) * batches, pieces)
         with counting(code, pieces, share(code.let("tile", tiles), tiles, pieces)) as piece:
-            batch, row_part, column_part = unflatten(piece, parts)
-            own_blocks = share(row_part, parts[1], grid[0])
-            left = self._left(batch, own_blocks, ceil_div(grid[0], parts[1]))
-            with counting(code, grid[1], share(column_part, parts[2], grid[1])) as panel:
+            batch, number = unflatten(piece, (batches, cut.tiles))
+            tile = cut.tile(code, number)
+            left = self._left(batch, tile)
+            with counting(code, grid[1], tile.panels) as panel:
                 column = block_start(panel, product.columns, columns)
                 right = self._pack_right(batch, column)
-                with counting(code, grid[0], own_blocks) as block:
+                with counting(code, grid[0], tile.blocks) as block:
                     self._block(left, right, (batch, block_start(block, product.rows, rows), column))
         return Step(code, tiles, self._stage.layers, "matrix product")
 
@@ -85,7 +84,7 @@ class _Multiplier:
         )
         store_block(self._code, self._stage, origin, sums, min(product.columns, self._shape[1]))
 
-    def _left(self, batch: Expr, own_blocks: tuple[Expr, Expr], most_blocks: int) -> "_Rows":
+    def _left(self, batch: Expr, tile: Tile) -> "_Rows":
         code, stage, product = self._code, self._stage, self._product
         batch_axis, row_axis, _ = stage.axes
         left = substitute(stage.left, {batch_axis: batch})
@@ -95,13 +94,10 @@ class _Multiplier:
         if is_in_order and left.value.dtype == FLOAT:
             return left.value, lambda row: substitute(left.args[0], {row_axis: row, stage.depth: 0})
         rows, _, depth = self._shape
-        band = code.scratch(most_blocks * product.rows * depth, product.dtype)
-        top, bottom = (
-            block_start(own_blocks[0], product.rows, rows),
-            apply("min", own_blocks[1] * product.rows, rows),
-        )
+        band = code.scratch(tile.most_blocks * product.rows * depth, product.dtype)
+        top, last = tile.ends(product.rows, rows)
         width = vector_width(depth)
-        with counting(code, rows, (top, bottom)) as row, blocks(code, depth, width) as inner:
+        with counting(code, rows, (top, last + 1)) as row, blocks(code, depth, width) as inner:
             inner += lanes(width)
             code.store(
                 Store(

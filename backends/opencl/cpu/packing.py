@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,16 +17,6 @@ from armnn_cli.backends.opencl.ir.stages import Convolution
 _INT8 = np.dtype(np.int8)
 _PIXELS_WORTH_WIDENING = 96
 """With this many uses of each weight, storing it in 16 bits beats taking off its zero point at each use."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Batched(Convolution):
-    """A matrix product for each group, from a source of [groups, pixels, channels of a group].
-
-    `weights` has only the shape and type of what `make_weights` gives.
-    """
-
-    make_weights: Callable[[], np.ndarray]
 
 
 def _fits_int8(stage: Convolution) -> bool:
@@ -52,13 +41,25 @@ def storage_offset(stage: Convolution, dtype: np.dtype) -> int:
     return int(np.iinfo(dtype).min) - int(np.iinfo(stage.source.dtype).min)
 
 
+def offset_biases(stage: Convolution, zero_point: int) -> np.ndarray:
+    """What sums start from, if the activations keep that zero point."""
+    if zero_point == 0:
+        return stage.bias
+    sums = stage.weights.sum(axis=(1, 2, 3), dtype=np.int64) - stage.weight_zero_point * stage.depth
+    return (stage.bias - sums * zero_point).astype(np.int32)
+
+
 class PackedWeights:
     """Panels of `product.columns` output channels, each [taps down, taps across, words, columns, pack].
 
     Where the taps across read neighbouring memory they count as one, with all of their words.
     """
 
-    def __init__(self, stage: Convolution, product: Product) -> None:
+    def __init__(
+        self, stage: Convolution, product: Product, make: Callable[[], np.ndarray] | None = None
+    ) -> None:
+        """`make` gives the weights, if the stage's have only their shape and type."""
+        self._make = make or (lambda: stage.weights)
         self._stage, self._product = stage, product
         self._group_size = stage.axes[1].extent // stage.groups
         self._panels_per_group = ceil_div(self._group_size, product.columns)
@@ -97,16 +98,24 @@ class PackedWeights:
         indices = [start + vector * vector_size for vector in range(self._product.vectors)]
         return Operand(self._buffer, indices, self._zero_point)
 
-    def upcoming(self, panel: Expr, block: Expr, blocks: int) -> Expr:
-        """An index that passes through the next panel while that many blocks of pixels use this one."""
-        turns = math.prod(self._turns)
-        turn = block * turns + flatten(self.loops, self._turns)
-        return (panel + 1) * turns * self._turn_size + turn * ceil_div(self._turn_size, blocks)
+    def upcoming(self, panel: Expr, block: Expr, blocks: int, outer_loops: int = 0) -> Expr:
+        """An index that passes through the next weights while up to that many blocks use the present ones.
 
-    def biases(self, panel: Expr) -> list[Expr]:
-        width = self._product.processor.lanes
+        The first `outer_loops` of `loops` are outside the loop over blocks.
+        """
+        present = flatten((panel, *self.loops[:outer_loops]), (self.panels, *self._turns[:outer_loops]))
+        turns = math.prod(self._turns[outer_loops:])
+        turn = block * turns + flatten(self.loops[outer_loops:], self._turns[outer_loops:])
+        return (present + 1) * turns * self._turn_size + turn * ceil_div(self._turn_size, max(blocks - 1, 1))
+
+    def biases(self, panel: Expr, zero_point: int) -> list[Expr]:
+        """By vector. They also make up for the activations' zero point, which the inner loop leaves in."""
+        table, width = (
+            Buffer.constant(offset_biases(self._stage, zero_point)[self._channels]),
+            self._product.processor.lanes,
+        )
         start = panel * self._product.columns + lanes(width)
-        return [load(self._biases, start + vector * width) for vector in range(self._product.vectors)]
+        return [load(table, start + vector * width) for vector in range(self._product.vectors)]
 
     @cached_property
     def _channels(self) -> np.ndarray:
@@ -116,21 +125,9 @@ class PackedWeights:
         in_group = np.minimum(starts[:, None] + np.arange(columns), size - 1)
         return (np.arange(self._stage.groups)[:, None, None] * size + in_group).reshape(self.panels, columns)
 
-    @cached_property
-    def _biases(self) -> Buffer:
-        """They also make up for the activations' zero point, which the inner loop leaves in."""
-        stage = self._stage
-        biases = stage.bias
-        if zero_point := stage.input_zero_point + storage_offset(stage, self._product.dtype):
-            sums = stage.weights.sum(axis=(1, 2, 3), dtype=np.int64) - stage.weight_zero_point * stage.depth
-            biases = biases - sums * zero_point
-        return Buffer.constant(
-            biases[self._channels].astype(FLOAT if self._product.dtype == FLOAT else np.int32)
-        )
-
     def _packed(self) -> np.ndarray:
         stage, pack = self._stage, self._product.pack
-        weights = stage.make_weights() if isinstance(stage, Batched) else stage.weights
+        weights = self._make()
         runs = weights.reshape(len(weights), -1, self._run)[self._channels]
         if self._zero_point != stage.weight_zero_point:
             runs = np.subtract(runs, stage.weight_zero_point, dtype=SHORT)

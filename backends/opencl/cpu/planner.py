@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu import winograd
@@ -20,11 +19,10 @@ from armnn_cli.backends.protocol import BackendOptions
 
 _SPARE_SHARE = 0.8
 _SPARE_BYTES = 4 << 20
-"""Transformed weights may take this share of the model's weights more than they did, and this much besides."""
+"""Transformed weights may add this share of the model's weights to them, and this much besides."""
 _MEMORY_BYTES_PER_CYCLE = (5, 24)
 """How fast weights arrive at one core, and at all of them together."""
-_CYCLES_PER_TRANSFORMED_VECTOR = 7
-_STEP_CYCLES = 1500
+_STEP_CYCLES = 2000
 
 
 def plan_steps(program: Program, processor: Processor, options: BackendOptions) -> list[Step]:
@@ -45,8 +43,7 @@ class _Planner:
             stage = self._stages[position]
             chain = self._best_chain(self._stages[position : position + 3]) if self._options.fusion else None
             if stage in transformed:
-                for part in transformed[stage].stages():
-                    yield replace(self._step(part), label="Winograd")
+                yield transformed[stage].step()
             elif chain:
                 yield chain.step()
                 position += len(chain.stages) - 1
@@ -99,9 +96,10 @@ class _Planner:
         convolutions = [stage for stage in self._stages if isinstance(stage, Convolution)]
         spare = _SPARE_SHARE * sum(stage.weights.nbytes for stage in convolutions) + _SPARE_BYTES
         chosen: dict[Stage, winograd.Winograd] = {}
-        for stage in sorted(filter(winograd.applies_to, convolutions), key=lambda stage: -stage.shape[0]):
+        candidates = [stage for stage in convolutions if winograd.applies_to(stage) and can_be_padded(stage)]
+        for stage in sorted(candidates, key=lambda stage: -stage.shape[0]):
             for form in self._faster_forms(stage):
-                extra = form.multiplication.weights.nbytes - stage.weights.nbytes
+                extra = form.weights.nbytes - stage.weights.nbytes
                 if extra <= spare and form.is_exact():
                     chosen[stage], spare = form, spare - extra
                     break
@@ -112,17 +110,12 @@ class _Planner:
         processor = self._processor
         sides = (2, 4, 6) if self._options.fast_math and stage.accumulator.type == "float" else (2, 4)
 
-        def cycles(form: winograd.Winograd) -> float:
-            transforms = form.moved_values / processor.lanes * _CYCLES_PER_TRANSFORMED_VECTOR
-            return self._cycles(form.multiplication) + transforms / processor.workers + 2 * _STEP_CYCLES
+        direct = self._cycles(Convolver(stage, processor, stage.shape[0]))
+        forms = sorted((winograd.Winograd(stage, side, processor) for side in sides), key=self._cycles)
+        return [form for form in forms if self._cycles(form) < 0.9 * direct]
 
-        direct = self._cycles(stage)
-        forms = sorted((winograd.Winograd(stage, side) for side in sides), key=cycles)
-        return [form for form in forms if cycles(form) < 0.9 * direct]
-
-    def _cycles(self, stage: Convolution) -> float:
-        kernel, workers = Convolver(stage, self._processor, stage.shape[0]), self._processor.workers
-        for_one, for_all = _MEMORY_BYTES_PER_CYCLE
+    def _cycles(self, kernel: Convolver | winograd.Winograd) -> float:
+        workers, (for_one, for_all) = self._processor.workers, _MEMORY_BYTES_PER_CYCLE
         return max(kernel.cycles / workers, kernel.weights.nbytes / min(for_one * workers, for_all))
 
 

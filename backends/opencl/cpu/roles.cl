@@ -49,7 +49,7 @@ ONCE void help(global Board* board, global uchar* weights, global Counter* lates
   ADD(board->helpers_coming, -1);
   if (!seat) {
     // Were this thread to return, it would take a group that a thread on a free core is waking up for.
-    while (PEEK(board->helpers_coming) && PEEK(board->done) < run * step_ends[STEPS]) nap();
+    while (PEEK(board->helpers_coming) && tiles_done(board) < run * step_ends[STEPS]) nap();
     return;
   }
   do {

@@ -19,7 +19,8 @@ typedef struct {
   global Counter* latest;
   ulong is_resuming, padding[12];
   Counter leaders_core, helpers_coming, taken_seats[WORKERS];
-  Counter done, claimed[WORKERS];
+  Counter claimed[WORKERS];  // The next ticket of the worker's share.
+  Counter done[WORKERS];  // How many tiles the worker has run, of any share.
   ulong clocks[WORKERS][CLOCKS_PER_WORKER];  // When the worker joined the run, then left each step.
 } Board;
 
@@ -29,7 +30,13 @@ typedef struct {
 #define SWAP(counter, from, to) __sync_bool_compare_and_swap(&(counter).value, (ulong)(from), (ulong)(to))
 #define ONCE static __attribute__((noinline))  // PoCL makes three copies of what is in the kernel itself.
 
-#define POLLS_BEFORE_STEALING 16
+#define US_BEFORE_STEALING 2  // A tile runs fastest on its owner, who has the data in cache.
+
+static ulong tiles_done(global Board* board) {
+  ulong count = 0;
+  for (uint worker = 0; worker < WORKERS; worker++) count += PEEK(board->done[worker]);
+  return count;
+}
 
 // Runs what is unclaimed of one worker's share of the tickets from `first` on, and says how many that was.
 static uint run_share(
@@ -52,20 +59,26 @@ static uint run_share(
 ONCE void work(global Board* board, global uchar* weights, uint worker, ulong run) {
   global uchar* scratch = (global uchar*)board + SCRATCH_START + (ulong)worker * SCRATCH_BYTES;
   const ulong base = (run - 1) * step_ends[STEPS];
-  ulong idle_since = board->clocks[worker][0] = ticks();
+  ulong idle_since = board->clocks[worker][0] = ticks(), own_done = PEEK(board->done[worker]);
+  bool is_owner_away = false;
   AS_WRITTEN for (uint step = 0; step < STEPS; step++) {
     const ulong first = base + step_ends[step], end = base + step_ends[step + 1];
-    uint visited = 0;
-    AS_WRITTEN for (uint polls = 0; PEEK(board->done) < end; polls++) {
-      if (visited == WORKERS || (visited && polls < POLLS_BEFORE_STEALING)) {
+    uint visited = 0, stolen = 0;
+    do {
+      const bool may_steal = (is_owner_away && end - first > 1) || !idle_since || us_since(idle_since) >= US_BEFORE_STEALING;
+      if (visited == WORKERS || (visited && !may_steal)) {
         back_off(idle_since);
         continue;
       }
-      const uint count = run_share(board, weights, scratch, step, first, (worker + visited++) % WORKERS);
+      const uint count = run_share(board, weights, scratch, step, first, (worker + visited) % WORKERS);
       if (count) {
         idle_since = board->clocks[worker][step + 1] = ticks();
-        ADD(board->done, count);
+        SET(board->done[worker], own_done += count);
+        stolen += visited ? count : 0;
       }
-    }
+      visited++;
+    } while (tiles_done(board) < end);
+    // Whoever had to do a whole other share does not wait for its owner next time.
+    if (end - first >= WORKERS) is_owner_away = stolen * WORKERS >= end - first;
   }
 }

@@ -9,7 +9,7 @@ from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, Argument, Functi
 
 COUNTER_BYTES = 128
 """The size of scheduler.cl's `Counter`."""
-_SHARED_COUNTERS, _COUNTERS_PER_WORKER = 5, 2
+_SHARED_COUNTERS, _COUNTERS_PER_WORKER = 4, 3
 
 
 @dataclass(frozen=True)

@@ -1,221 +1,200 @@
-"""3x3 convolutions in fewer multiplications, by Winograd's minimal filtering (Lavin and Gray, 2015).
+"""3x3 convolutions in fewer multiplications, by Winograd's minimal filtering.
 
-Each square of outputs takes one product for each input of its patch, in place of nine for each output. For
+A square of outputs takes one product for each input of its patch, in place of nine for each output. For
 integers the result is exact: all is scaled to whole numbers, sums wrap around, and the scale is divided out.
 """
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from armnn_cli.backends.opencl.cpu.emitter import apart
-from armnn_cli.backends.opencl.cpu.functions import multiply_add
-from armnn_cli.backends.opencl.cpu.loops import ceil_div
-from armnn_cli.backends.opencl.cpu.packing import Batched
-from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT
-from armnn_cli.backends.opencl.cpu.staging import SINGLE
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, load, select, substituter, variable
-from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, within
-from armnn_cli.backends.opencl.ir.stages import Convolution, Map, Stage, Store
-from armnn_cli.network.geometry import Slide
+from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter, apart
+from armnn_cli.backends.opencl.cpu.loops import block_start, blocks, ceil_div, counting, snug_width
+from armnn_cli.backends.opencl.cpu.packing import PackedWeights, offset_biases
+from armnn_cli.backends.opencl.cpu.processor import Processor
+from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Operand, Product
+from armnn_cli.backends.opencl.cpu.staging import Band
+from armnn_cli.backends.opencl.cpu.tiling import Sizes, Tile, best_cut
+from armnn_cli.backends.opencl.cpu.transforms import TAPS, Transforms, both_ways
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, lanes, load, substituter, variable
+from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
+from armnn_cli.backends.opencl.ir.stages import Convolution, Store
 
-TAPS = 3
-FLOAT_POINTS = {2: (1.0,), 4: (0.625, 1.5), 6: (0.5, 1.0, 2.0)}
-"""By the side of a square: the positive points at which polynomials are evaluated. Those for 4 round less
-than the usual 1 and 2."""
-INTEGER_POINTS = {2: (1.0,), 4: (1.0, 2.0)}
+_FLOAT_POINTS = {2: (1.0,), 4: (0.625, 1.5), 6: (0.5, 1.0, 2.0)}
+"""By the side of a square: where polynomials are evaluated. Those for 4 round less than the usual 1 and 2."""
+_INTEGER_POINTS = {2: (1.0,), 4: (1.0, 2.0)}
 _FEWEST_CHANNELS = 16
-Square = list[list[Expr]]
+_CYCLES_PER_TRANSFORMED_VECTOR = 3
+_LINE = 16
+"""Added to the distance between positions of a patch, so that they do not compete for one set of the cache."""
 
 
 def applies_to(stage: Convolution) -> bool:
     slides = (stage.vertical, stage.horizontal)
     is_dense = all((slide.taps, slide.stride, slide.dilation) == (TAPS, 1, 1) for slide in slides)
     has_room = stage.accumulator.type == "float" or stage.source.dtype.itemsize == 1
-    return is_dense and has_room and stage.groups == 1 and stage.input_channels >= _FEWEST_CHANNELS
-
-
-@dataclass(frozen=True)
-class Transforms:
-    """Toom and Cook's matrices for the points 0, each given one and its negative, and infinity."""
-
-    inputs: np.ndarray
-    filters: np.ndarray
-    outputs: np.ndarray
-    scale: int
-    """What each of the two passes multiplies the result by."""
-
-    @classmethod
-    def at(cls, positive_points: Sequence[float], whole_numbers: bool) -> "Transforms":
-        points = np.array([0, *(sign * point for point in positive_points for sign in (1, -1))])
-        others = [np.delete(points, index) for index in range(len(points))]
-        divisors = np.array([np.prod(point - rest) for point, rest in zip(points, others, strict=True)])
-        scale = math.lcm(*divisors.astype(int).tolist()) if whole_numbers else 1
-        inputs = [*(np.append(np.poly(rest)[::-1], 0) for rest in others), np.poly(points)[::-1]]
-        filters = [*np.vander(points, TAPS, increasing=True) * scale / divisors[:, None], np.eye(TAPS)[-1]]
-        side = len(points) - 1
-        outputs = [*np.vander(points, side, increasing=True), np.eye(side)[-1] * scale]
-        return cls(np.array(inputs), np.array(filters), np.array(outputs).T, scale)
-
-    def of_inputs(self, values: Sequence[Expr]) -> list[Expr]:
-        """A point and its negative share their even terms, and their odd ones but for the sign."""
-        results = [_combination(self.inputs[0], values)]
-        for row in self.inputs[1:-1:2]:
-            even, odd = (_combination(row[start::2], values[start::2]) for start in (0, 1))
-            results += [even + odd, even - odd]
-        return [*results, _combination(self.inputs[-1], values)]
-
-    def to_outputs(self, values: Sequence[Expr]) -> list[Expr]:
-        pairs = list(zip(values[1:-1:2], values[2:-1:2], strict=True))
-        by_parity = [[apart(a + b) for a, b in pairs], [apart(a - b) for a, b in pairs]]
-        return [
-            _combination([row[0], *row[1:-1:2], row[-1]], [values[0], *by_parity[power % 2], values[-1]])
-            for power, row in enumerate(self.outputs)
-        ]
-
-
-def _combination(factors: Sequence[float] | np.ndarray, values: Sequence[Expr]) -> Expr:
-    terms = sorted(
-        ((k, value) for k, value in zip(factors, values, strict=True) if k), key=lambda t: t[0] != 1
-    )
-    if values[0].type == "int":
-        return apart(
-            sum((apart(value) * int(k) for k, value in terms[1:]), apart(terms[0][1]) * int(terms[0][0]))
-        )
-    total = terms[0][1] * float(terms[0][0])
-    for factor, value in terms[1:]:
-        total = total + value if factor == 1 else multiply_add(value, float(factor), total)
-    return total
+    is_wide = min(stage.input_channels, stage.shape[1]) >= _FEWEST_CHANNELS
+    return is_dense and has_room and is_wide and stage.groups == 1
 
 
 class Winograd:
-    """A convolution as three stages, for squares of `side` outputs."""
+    """A convolution by squares of `side` outputs. A tile keeps all that it transforms in its scratch memory."""
 
-    def __init__(self, stage: Convolution, side: int) -> None:
-        self._stage, self._side = stage, side
+    def __init__(self, stage: Convolution, side: int, processor: Processor) -> None:
+        self._stage, self._side, self._processor = stage, side, processor
         self._is_float = stage.accumulator.type == "float"
-        points = FLOAT_POINTS if self._is_float else INTEGER_POINTS
+        points = _FLOAT_POINTS if self._is_float else _INTEGER_POINTS
         self._transforms = Transforms.at(points[side], whole_numbers=not self._is_float)
-        self._patch = side + TAPS - 1
-        self._grid = (
-            stage.batch,
-            ceil_div(stage.vertical.output, side),
-            ceil_div(stage.horizontal.output, side),
+        self._patch, dtype = side + TAPS - 1, FLOAT if self._is_float else SHORT
+        self._by_squares = self._as_squares(dtype)
+        self._band = Band(self._by_squares, dtype, -128 if stage.source.dtype == np.uint8 else 0)
+        shape = (*self._by_squares.shape, stage.input_channels)
+        self._product = Product.fitting(processor, dtype, shape)
+        self.weights = PackedWeights(self._by_squares, self._product, self._transform_filters)
+        transformed = shape[0] * (shape[1] + shape[2]) / processor.lanes * _CYCLES_PER_TRANSFORMED_VECTOR
+        self.cycles = (self._product.cycles(*shape) + transformed) * self._patch**2
+
+    def _as_squares(self, dtype: np.dtype) -> Convolution:
+        """A convolution with a pixel for each square, and a tap for each position of its patch."""
+        stage, side = self._stage, self._side
+        down, across = (
+            replace(slide, output=ceil_div(slide.output, side), taps=self._patch, stride=side)
+            for slide in (stage.vertical, stage.horizontal)
         )
-        self._squares = math.prod(self._grid)
-        size = self._patch**2 * self._squares
-        self._patches = Buffer(size * stage.input_channels, FLOAT if self._is_float else SHORT)
-        self._products = Buffer(size * stage.shape[1], FLOAT if self._is_float else np.dtype(np.int32))
-        self.moved_values = self._patches.size + self._products.size
+        shape = (stage.shape[1], self._patch**2, 1, stage.input_channels)
+        return replace(
+            stage,
+            axes=(variable("square", stage.batch * down.output * across.output), stage.axes[1]),
+            vertical=down,
+            horizontal=across,
+            weights=np.broadcast_to(np.zeros((), dtype), shape),
+            weight_zero_point=0,
+        )
 
     def is_exact(self) -> bool:
         """Whether integers fit: weights in 16 bits, and sums in what the scale leaves of 32."""
         if self._is_float:
             return True
-        stage, transforms = self._stage, self._transforms
-        weights = np.subtract(stage.weights, stage.weight_zero_point, dtype=SHORT).reshape(
-            len(stage.weights), -1
+        magnitudes = np.abs(np.subtract(self._stage.weights, self._stage.weight_zero_point, dtype=SHORT))
+        growth = np.abs(self._transforms.filters).sum(axis=1).max() ** 2
+        largest_sum = 128 * int(magnitudes.sum(axis=(1, 2, 3), dtype=np.int64).max())
+        is_padding_a_byte = -128 <= self._stage.input_zero_point + self._band.offset < 128
+        return (
+            is_padding_a_byte
+            and int(magnitudes.max()) * growth < 2**15
+            and largest_sum << self._scale_bits < 2**31
         )
-        magnitudes = np.abs(weights)
-        if int(magnitudes.max()) * np.abs(transforms.filters).sum(axis=1).max() ** 2 >= 2**15:
-            return False
-        # About the middle of its range, no input is more than 128 away.
-        middle = int(np.iinfo(stage.source.dtype).min) + 128 - stage.input_zero_point
-        reach = 128 * magnitudes.sum(axis=1, dtype=np.int64) + np.abs(
-            middle * weights.sum(axis=1, dtype=np.int64)
-        )
-        return abs(middle) <= 128 and int(reach.max()) << self._scale_bits < 2**31
 
     @property
     def _scale_bits(self) -> int:
         scale = self._transforms.scale**2
         return (scale & -scale).bit_length() - 1
 
-    def stages(self) -> list[Stage]:
-        return [self._transform_inputs(), self.multiplication, self._transform_outputs()]
-
-    def _index(self, row: int, column: int, axes: Sequence[Expr]) -> Expr:
-        """In a buffer of [positions in a patch, squares, channels]."""
-        shape = (self._patch, self._patch, *self._grid, axes[-1].extent)
-        return flatten((row, column, *axes), shape)
-
-    def _transform_inputs(self) -> Map:
-        stage, down, across = self._stage, self._stage.vertical, self._stage.horizontal
-        axes = image, square_y, square_x, channel = coordinates((*self._grid, stage.input_channels))
-
-        def value(row: int, column: int) -> Expr:
-            y, x = square_y * self._side + row - down.before, square_x * self._side + column - across.before
-            inside = within(y, down.input) & within(x, across.input)
-            index = flatten((image, y, x, channel), (stage.batch, down.input, across.input, channel.extent))
-            loaded = load(stage.source, index, inside)
-            return select(inside, loaded - stage.input_zero_point, 0) if stage.input_zero_point else loaded
-
-        span = range(self._patch)
-        square = _both_ways(
-            self._transforms.of_inputs, [[value(row, column) for column in span] for row in span]
-        )
-        stores = [Store(self._patches, self._index(y, x, axes), square[y][x]) for y in span for x in span]
-        return Map(axes=axes, stores=tuple(stores), layers=stage.layers)
-
-    @cached_property
-    def multiplication(self) -> Batched:
-        stage, filters = self._stage, self._stage.shape[1]
-        square, column = coordinates((self._squares, self._patch**2 * filters))
-        total = variable("total", type=stage.accumulator.type)
-        index = (column // filters * self._squares + square) * filters + column % filters
-        return Batched(
-            axes=(square, column),
-            stores=(Store(self._products, index, total),),
-            layers=stage.layers,
-            accumulator=total,
-            source=self._patches,
-            vertical=Slide(self._squares, self._squares),
-            horizontal=SINGLE,
-            bias=np.zeros(column.extent, self._products.dtype),
-            weights=np.broadcast_to(
-                np.zeros((), self._patches.dtype), (column.extent, 1, 1, stage.input_channels)
-            ),
-            make_weights=self._transform_filters,
-        )
-
     def _transform_filters(self) -> np.ndarray:
         stage, filters = self._stage, self._transforms.filters
-        taps = np.subtract(
-            stage.weights.transpose(1, 2, 0, 3), stage.weight_zero_point, dtype=FLOAT, order="C"
-        )
-        transformed = np.kron(filters, filters).astype(FLOAT) @ taps.reshape(TAPS * TAPS, -1)
-        return transformed.astype(self._patches.dtype, copy=False).reshape(-1, stage.input_channels)
+        taps = np.subtract(stage.weights, stage.weight_zero_point, dtype=FLOAT)
+        return np.kron(filters, filters).astype(FLOAT) @ taps.reshape(len(taps), TAPS * TAPS, -1)
 
-    def _transform_outputs(self) -> Map:
-        stage, down, across = self._stage, self._stage.vertical, self._stage.horizontal
-        axes = image, square_y, square_x, channel = coordinates((*self._grid, stage.shape[1]))
-        span, bias = range(self._patch), load(Buffer.constant(stage.bias), channel)
-        products = [[load(self._products, self._index(y, x, axes)) for x in span] for y in span]
-        stores = []
-        for row, sums in enumerate(_both_ways(self._transforms.to_outputs, products)):
-            for column, total in enumerate(sums):
-                y, x = square_y * self._side + row, square_x * self._side + column
-                # Past the edge, an epilogue's loads stay on the last pixel and its stores are left out.
-                inside = (y < down.output) & (x < across.output)
-                at = (image, apply("min", y, down.output - 1), apply("min", x, across.output - 1))
-                pixel = flatten(at, (stage.batch, down.output, across.output))
-                values = (pixel, channel, self._unscaled(total) + bias)
-                place = substituter(dict(zip((*stage.axes, stage.accumulator), values, strict=True)))
-                placed = [store.rewritten(place) for store in stage.stores]
-                stores += [replace(store, guard=inside & store.guard) for store in placed]
-        return Map(axes=axes, stores=tuple(stores), layers=stage.layers)
+    def step(self) -> Step:
+        code, product, weights = CpuEmitter(self._processor), self._product, self.weights
+        squares, positions = self._by_squares.shape[0], self._patch**2
+        grid = (ceil_div(squares, product.rows), weights.panels)
+        patch_bytes = squares * positions * self._stage.input_channels * product.dtype.itemsize
+        # Every part of the columns transforms the inputs again, which costs more than reading them.
+        sizes = Sizes(self._stage.source.nbytes, patch_bytes, weights.nbytes, preparation=4)
+        cut = best_cut(self._processor, self.cycles, grid, sizes)
+        tile = cut.tile(code)
+        first, last = (code.let(code.value(end), squares) for end in tile.ends(product.rows, squares))
+        patches = self._transform_inputs(code, first, last, tile.most_blocks * product.rows)
+        with counting(code, weights.panels, tile.panels) as panel:
+            products = self._multiply(code, patches, tile, first, panel)
+            with counting(code, squares, (first, last + 1)) as square:
+                self._transform_outputs(code, products, square - first, square, weights.first_channel(panel))
+        return Step(code, cut.tiles, self._stage.layers, f"Winograd {self._side}x{self._side}")
+
+    def _by_position(self, code: CpuEmitter, size: int, dtype: np.dtype) -> tuple[Buffer, int]:
+        """Scratch memory with `size` elements for each position of a patch, and their distance."""
+        return code.scratch((size + _LINE) * self._patch**2, dtype), size + _LINE
+
+    def _transform_inputs(self, code: CpuEmitter, first: Expr, last: Expr, most: int) -> tuple[Buffer, int]:
+        channels, width, span = self._stage.input_channels, self._processor.lanes, range(self._patch)
+        source, top = self._band.copy(code, first, last, most)
+        patches, distance = self._by_position(code, most * channels, self._product.dtype)
+        with (
+            counting(code, self._by_squares.shape[0], (first, last + 1)) as square,
+            blocks(code, channels, width) as start,
+        ):
+            channel = start + lanes(width)
+            values = [
+                [load(source, self._band.index(square, y, x) - top + channel) for x in span] for y in span
+            ]
+            for position, value in enumerate(both_ways(self._transforms.of_inputs, values)):
+                code.store(Store(patches, position * distance + (square - first) * channels + channel, value))
+        return patches, distance
+
+    def _multiply(
+        self, code: CpuEmitter, patches: tuple[Buffer, int], tile: Tile, first: Expr, panel: Expr
+    ) -> tuple[Buffer, int]:
+        product, weights, width = self._product, self.weights, self._processor.lanes
+        squares, channels = self._by_squares.shape[0], self._stage.input_channels
+        dtype = FLOAT if self._is_float else np.dtype(np.int32)
+        products, distance = self._by_position(code, tile.most_blocks * product.rows * product.columns, dtype)
+        position, _, word = weights.loops
+        with code.loop(position), counting(code, ceil_div(squares, product.rows), tile.blocks) as block:
+            top = block_start(block, product.rows, squares) - first
+            start = position * patches[1] + top * channels + word * product.pack
+            left = Operand(patches[0], [start + row * channels for row in range(product.rows)])
+            upcoming = weights.upcoming(panel, block - tile.blocks[0], tile.most_blocks, outer_loops=1)
+            zeros = [const(0, product.type)] * product.vectors
+            sums = product.emit(code, zeros, left, weights.operand(panel), [word], upcoming)
+            start = position * distance + top * product.columns + lanes(width)
+            for offset, total in enumerate(total for row in sums for total in row):
+                code.store(Store(products, start + offset * width, total))
+        return products, distance
+
+    def _transform_outputs(
+        self, code: CpuEmitter, products: tuple[Buffer, int], place: Expr, square: Expr, first_channel: Expr
+    ) -> None:
+        (buffer, distance), columns, width = products, self._product.columns, self._processor.lanes
+        sums, span = code.scratch(self._side**2 * columns, buffer.dtype), range(self._patch)
+        with blocks(code, columns, width) as start:
+            column = start + lanes(width)
+            corner = place * columns + column
+            values = [[load(buffer, (y * self._patch + x) * distance + corner) for x in span] for y in span]
+            for output, total in enumerate(both_ways(self._transforms.to_outputs, values)):
+                code.store(Store(sums, output * columns + column, total))
+        self._store_square(code, sums, square, first_channel)
+
+    def _store_square(self, code: CpuEmitter, sums: Buffer, square: Expr, first_channel: Expr) -> None:
+        stage, side, columns = self._stage, self._side, self._product.columns
+        sizes = (stage.batch, stage.vertical.output, stage.horizontal.output)
+        image, row, column = unflatten(square, (stage.batch, *(ceil_div(size, side) for size in sizes[1:])))
+        height, breadth = (
+            apply("min", sizes[1] - row * side, side),
+            apply("min", sizes[2] - column * side, side),
+        )
+        biases = Buffer.constant(offset_biases(stage, stage.input_zero_point + self._band.offset))
+        used = min(columns, stage.shape[1])
+        width = snug_width(used, self._processor.lanes)
+        with blocks(code, used, width) as start:
+            y, x, own = variable("y", side), variable("x", side), start + lanes(width)
+            total = self._unscaled(load(sums, (y * side + x) * columns + own)) + load(
+                biases, first_channel + own
+            )
+            pixel = flatten((image, row * side + y, column * side + x), sizes)
+            place = substituter(
+                {stage.axes[0]: pixel, stage.axes[1]: first_channel + own, stage.accumulator: total}
+            )
+            stores = [store.rewritten(place) for store in stage.stores]
+            code.hoist(expr for store in stores for expr in store.expressions)
+            with code.loop(y, stop=code.value(height)), code.loop(x, stop=code.value(breadth)):
+                for store in stores:
+                    code.store(store)
 
     def _unscaled(self, total: Expr) -> Expr:
         """Modulo 2^32, dividing by an odd number is multiplying by its inverse."""
         if self._is_float:
             return total
         inverse = pow(self._transforms.scale**2 >> self._scale_bits, -1, 2**32)
-        return apart(total) * (inverse - 2**32 if inverse >= 2**31 else inverse) >> self._scale_bits
-
-
-def _both_ways(transform: Callable[[Sequence[Expr]], list[Expr]], square: Square) -> Square:
-    columns = [transform(column) for column in zip(*square, strict=True)]
-    return [transform(row) for row in zip(*columns, strict=True)]
+        return apart(total * inverse) >> self._scale_bits
