@@ -6,12 +6,14 @@ not fit its buffer.
 
 import math
 import operator
+from typing import ClassVar
 
 import numpy as np
 
-from armnn_cli.backends.opencl.backend import OpenClBackend
+from armnn_cli.backends.opencl.fusion import fuse
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.protocol import Workload
+from armnn_cli.backends.protocol import Backend, Workload
+from armnn_cli.errors import InputError
 
 DTYPES = {"bool": np.bool_, "int": np.int32, "long": np.int64, "float": np.float32, "double": np.float64}
 COMBINES = {"add": np.add, "mul": np.multiply, "min": np.fmin, "max": np.fmax}
@@ -152,24 +154,32 @@ class _Interpreted(Workload):
         self._program = program
 
     def run(self, inputs):
-        return run_program(self._program, inputs)
+        outputs = run_program(self._program, inputs)
+        for message in reversed(self._program.faults):
+            if outputs.pop().any():
+                raise InputError(message)
+        return outputs
 
     def profile(self, inputs):
         raise NotImplementedError
 
 
-class InterpreterBackend(OpenClBackend):
-    """Keeps the programs that it is given, for tests to count their stages."""
-
+class InterpreterBackend(Backend):
     id = device_name = "Interpreter"
+    has_doubles = True
+    programs: ClassVar = []
+    """All that were compiled, for tests to count their stages."""
 
-    def __init__(self, options, has_doubles=True):
-        self.options, self.programs = options, []
-        self._lowering = Lowering(options, has_doubles)
+    def __init__(self, options):
+        self._options, self._lowering = options, Lowering(options, self.has_doubles)
 
-    def build(self, program):
-        self.programs.append(program)
-        return _Interpreted(program)
+    def refusal(self, layer):
+        return self._lowering.refusal(layer)
+
+    def compile(self, graph):
+        program = self._lowering.lower(graph)
+        self.programs.append(fuse(program) if self._options.fusion else program)
+        return _Interpreted(self.programs[-1])
 
     def ceilings(self):
         raise NotImplementedError

@@ -25,7 +25,7 @@ from armnn_cli.backends.opencl.lowering import (  # noqa: F401
     unary,
 )
 from armnn_cli.backends.opencl.lowering.assembly import assemble
-from armnn_cli.backends.opencl.lowering.builder import Builder, Lowered
+from armnn_cli.backends.opencl.lowering.builder import Builder
 from armnn_cli.backends.opencl.lowering.registry import RULES
 from armnn_cli.backends.opencl.lowering.tables import Chains
 from armnn_cli.backends.protocol import BackendOptions
@@ -39,7 +39,7 @@ class Lowering:
         self._options, self._has_doubles = options, has_doubles
         self._buffers: WeakKeyDictionary[Tensor, Buffer] = WeakKeyDictionary()
         self._chains = Chains(options)
-        self._accepted: WeakKeyDictionary[Layer, Lowered] = WeakKeyDictionary()
+        self._accepted: dict[Layer, Builder] = {}
         """What `refusal` built, until `lower` takes it."""
 
     def refusal(self, layer: Layer) -> str | None:
@@ -53,11 +53,11 @@ class Lowering:
         """Each layer's own stages, except that under fusion a chain of 8-bit layers is one table."""
         at_hand, parts = set(graph.inputs), []
         for layer in graph.layers:
-            part = self._accepted.pop(layer, None) or self._lower_layer(layer, self._chains.extend(layer))
+            build = self._accepted.pop(layer, None) or self._lower_layer(layer, self._chains.extend(layer))
             root = self._chains.root(layer.output)
             if root is not None and root not in at_hand:  # The chain begins in another workload.
-                part = self._lower_layer(layer, as_table=False)
-            parts.append((layer, part))
+                build = self._lower_layer(layer, as_table=False)
+            parts.append((layer, build.finish()))
             at_hand.update(layer.outputs)
         return assemble(graph, parts, self._buffers)
 
@@ -66,7 +66,7 @@ class Lowering:
         for layer in graph.layers:
             self._accepted.pop(layer, None)
 
-    def _lower_layer(self, layer: Layer, as_table: bool) -> Lowered:
+    def _lower_layer(self, layer: Layer, as_table: bool) -> Builder:
         if layer.op not in RULES:
             raise UnsupportedError("no kernel for this operator")
         build = Builder(layer, self._options, self._has_doubles, self._buffers)
@@ -78,4 +78,4 @@ class Lowering:
                 RULES[layer.op](layer, build)
         except NotConstant:
             raise UnsupportedError("no kernel for sizes, axes or weights that are not constants") from None
-        return build.lowered
+        return build

@@ -105,9 +105,8 @@ COMPARISONS: dict[str, Binary] = {
 def arithmetic(layer: Layer, build: Builder) -> None:
     first, second = layer.inputs
     if is_quantized(first) and layer.op in quantized_binary.FUNCTIONS:
-        build.elementwise(
-            layer.output, quantized_binary.function(layer, build.options.rounding), first, second
-        )
+        function = quantized_binary.function(layer, build.options.rounding)
+        build.defer(partial(build.elementwise, layer.output, function, first, second))
     else:
         function, types = ARITHMETIC[layer.op]
         require_type([first, second, layer.output], types)

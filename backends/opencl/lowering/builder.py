@@ -47,8 +47,23 @@ class Builder:
         self, layer: Layer, options: BackendOptions, has_doubles: bool, buffers: storage.Buffers
     ) -> None:
         self.layer, self.options, self.has_doubles = layer, options, has_doubles
-        self.lowered = Lowered()
         self._buffers = buffers
+        self._lowered = Lowered()
+        self._steps: list[Stage | Callable[[], None]] = []
+
+    def defer(self, action: Callable[[], None]) -> None:
+        """Put off adding stages that cannot be refused any more. A cached program never needs them."""
+        self._steps.append(action)
+
+    def finish(self) -> Lowered:
+        steps, self._steps = self._steps, []
+        for step in steps:
+            if isinstance(step, Stage):
+                self._lowered.stages.append(step)
+            else:
+                step()
+                self.finish()
+        return self._lowered
 
     def check_tensors(self) -> None:
         """Refuse what no rule can take."""
@@ -96,7 +111,7 @@ class Builder:
 
     def add(self, stage: Stage) -> None:
         if all(stage.shape):
-            self.lowered.stages.append(with_plain_axes(stage) if isinstance(stage, Map) else stage)
+            self._steps.append(with_plain_axes(stage) if isinstance(stage, Map) else stage)
 
     def map(self, axes: Position, *stores: Store) -> None:
         self.add(Map(axes=tuple(axes), stores=stores))
@@ -122,7 +137,7 @@ class Builder:
     def view(self, output: Tensor, source: Tensor) -> None:
         if output.dtype != source.dtype:
             raise UnsupportedError(f"no kernel for {source.dtype.name} with {output.dtype.name}")
-        self.lowered.views[self.buffer(output)] = self.buffer(source)
+        self._lowered.views[self.buffer(output)] = self.buffer(source)
 
     def check(self, count: int, is_wrong: Callable[[Expr], Expr], problem: str) -> None:
         """Make a run fail with a message if a condition holds for any index below `count`."""
@@ -131,7 +146,7 @@ class Builder:
         if wrong is not const(0):
             flag = Buffer(1, np.dtype(np.int32))
             self.map((), Store(flag, const(0), reduce("max", wrong, index)))
-            self.lowered.faults[flag] = f"{self.layer.describe()}: {problem}"
+            self._lowered.faults[flag] = f"{self.layer.describe()}: {problem}"
 
 
 def _check_size(tensor: Tensor) -> None:

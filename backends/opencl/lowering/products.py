@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -57,8 +58,12 @@ def filling(build: Builder, form: Contraction, output: Tensor, samples: int) -> 
 def convolve(build: Builder, form: Contraction, sweep: Sweep) -> None:
     if form.weights.data is None or form.weights.dtype == np.int16:
         _convolve_as_product(build, form, sweep)
-        return
-    weights = sweep.arrange(form.weights.data, form.weight_zero_point)
+    else:
+        build.defer(partial(_convolve_by_constant, build, form, sweep, form.weights.data))
+
+
+def _convolve_by_constant(build: Builder, form: Contraction, sweep: Sweep, values: np.ndarray) -> None:
+    weights = sweep.arrange(values, form.weight_zero_point)
     total = form.accumulator(weights, weights[0].size)
     if total.type == "long":
         _convolve_by_bytes(build, form, sweep, weights)
@@ -94,13 +99,13 @@ def _convolve_by_bytes(build: Builder, form: Contraction, sweep: Sweep, weights:
     index = variable("axis0", sweep.source.size)
     value = build.element(sweep.source, index)
     build.map([index], build.store(lower, index, value & 255), build.store(upper, index, value >> 8))
-    partial = build.temporary((sweep.pixels, channels), np.int32)
+    lower_sums = build.temporary((sweep.pixels, channels), np.int32)
 
     def keep(total: Expr, pixel: Expr, channel: Expr) -> Store:
-        return build.store(partial, pixel * channels + channel, total)
+        return build.store(lower_sums, pixel * channels + channel, total)
 
     def join(total: Expr, pixel: Expr, channel: Expr) -> Store:
-        whole = cast(total, "long") * 256 + cast(build.read(partial, (pixel, channel)), "long")
+        whole = cast(total, "long") * 256 + cast(build.read(lower_sums, (pixel, channel)), "long")
         return sweep.epilogue(whole + cast(_initial(form, channel), "long"), pixel, channel)
 
     for source, part_zero_point, epilogue in (

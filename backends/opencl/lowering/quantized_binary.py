@@ -1,6 +1,7 @@
 """Arithmetic of two quantized values."""
 
 from collections.abc import Callable
+from functools import partial
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, clamp, select
 from armnn_cli.backends.opencl.lowering import fixed_point
@@ -9,6 +10,7 @@ from armnn_cli.backends.opencl.lowering.numbers import bit_length, magnitude
 from armnn_cli.backends.opencl.lowering.requantizing import requantized, rescaled
 from armnn_cli.backends.reference.number_types import QUANTIZED, require_type
 from armnn_cli.network import Layer, Rounding, quantization
+from armnn_cli.network.quantization import Addition, Requantization
 
 Binary = Callable[[Expr, Expr], Expr]
 
@@ -18,7 +20,8 @@ def function(layer: Layer, rounding: Rounding) -> Binary:
     first, second = layer.inputs
     for tensor in (first, second, layer.output):
         require_type([tensor], QUANTIZED)
-    return lambda a, b: FUNCTIONS[layer.op](layer, rounding, a - first.zero_point, b - second.zero_point)
+    of_steps = FUNCTIONS[layer.op](layer, rounding)
+    return lambda a, b: of_steps(a - first.zero_point, b - second.zero_point)
 
 
 def on_one_scale(layer: Layer, compare: Binary) -> Binary:
@@ -31,8 +34,7 @@ def on_one_scale(layer: Layer, compare: Binary) -> Binary:
     )
 
 
-def _sum(layer: Layer, rounding: Rounding, a: Expr, b: Expr) -> Expr:
-    addition = quantization.addition(layer, rounding)
+def _sum(layer: Layer, addition: Addition, a: Expr, b: Expr) -> Expr:
     of_bytes = all(tensor.dtype.itemsize == 1 for tensor in (*layer.inputs, layer.output))
     is_plain = layer.op != "SQUARED_DIFFERENCE"
     if of_bytes and is_plain and (short := short_sum(addition, a, b, 1 if layer.op == "ADD" else -1)):
@@ -43,18 +45,16 @@ def _sum(layer: Layer, rounding: Rounding, a: Expr, b: Expr) -> Expr:
     return requantized(total * total if layer.op == "SQUARED_DIFFERENCE" else total, addition.output)
 
 
-def _product(layer: Layer, rounding: Rounding, a: Expr, b: Expr) -> Expr:
-    return requantized(a * b, quantization.multiplication(layer, rounding))
+def _product(requantization: Requantization, a: Expr, b: Expr) -> Expr:
+    return requantized(a * b, requantization)
 
 
-def _rectifier(layer: Layer, rounding: Rounding, steps: Expr, slope: Expr) -> Expr:
-    positive, negative = quantization.rectifier(layer, rounding)
+def _rectifier(positive: Requantization, negative: Requantization, steps: Expr, slope: Expr) -> Expr:
     return select(steps >= 0, requantized(steps, positive), requantized(steps * slope, negative))
 
 
-def _quotient(layer: Layer, rounding: Rounding, dividend: Expr, divisor: Expr) -> Expr:
+def _quotient(requantization: Requantization, dividend: Expr, divisor: Expr) -> Expr:
     """The dividend, raised to fill 32 bits, times the divisor's fixed-point reciprocal."""
-    requantization = quantization.layers.division(layer)
     dividend = select(divisor < 0, -dividend, dividend)
     inverse, excess = fixed_point.reciprocal(apply("max", magnitude(divisor), 1), 31)
     headroom = 31 - bit_length(dividend ^ (dividend >> 31))
@@ -66,11 +66,13 @@ def _quotient(layer: Layer, rounding: Rounding, dividend: Expr, divisor: Expr) -
     return clamp(steps + requantization.zero_point, requantization.lowest, requantization.highest)
 
 
-FUNCTIONS: dict[str, Callable[[Layer, Rounding, Expr, Expr], Expr]] = {
-    "ADD": _sum,
-    "DIV": _quotient,
-    "MUL": _product,
-    "PRELU": _rectifier,
-    "SQUARED_DIFFERENCE": _sum,
-    "SUB": _sum,
+FUNCTIONS: dict[str, Callable[[Layer, Rounding], Binary]] = {
+    "DIV": lambda layer, _: partial(_quotient, quantization.layers.division(layer)),
+    "MUL": lambda layer, rounding: partial(_product, quantization.multiplication(layer, rounding)),
+    "PRELU": lambda layer, rounding: partial(_rectifier, *quantization.rectifier(layer, rounding)),
+    **dict.fromkeys(
+        ("ADD", "SQUARED_DIFFERENCE", "SUB"),
+        lambda layer, rounding: partial(_sum, layer, quantization.addition(layer, rounding)),
+    ),
 }
+"""Each gives a function of the two inputs less their zero points."""

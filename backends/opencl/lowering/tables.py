@@ -1,6 +1,7 @@
 """Functions of one 8-bit or 16-bit tensor as look-up tables, which CpuRef's kernels fill."""
 
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -78,7 +79,7 @@ class Chains:
 
     def look_up(self, build: Builder) -> None:
         link = self._links[build.layer.output]
-        _look_up(build, link.root, link.table)
+        build.defer(partial(_look_up, build, link.root, link.table))
 
     def _common_root(self, layer: Layer) -> Tensor | None:
         if layer.op not in _ELEMENTWISE or layer.output.size == 0:

@@ -1,0 +1,66 @@
+"""The short forms of rounding against the plain ones of `network.quantization`."""
+
+import numpy as np
+import pytest
+
+from armnn_cli.backends.opencl.ir.expr import INT_MAX, bounded
+from armnn_cli.backends.opencl.ir.indexing import coordinates
+from armnn_cli.backends.opencl.lowering.byte_sums import short_sum
+from armnn_cli.backends.opencl.lowering.requantizing import requantized
+from armnn_cli.network import Layer, Quantization, Tensor
+from armnn_cli.network.quantization import Requantization, Rescale, addition
+from tests.opencl.interpreter import Evaluation, Memory
+
+INT8 = np.dtype(np.int8)
+CHANNELS = 6
+
+
+def sums_around_ties(factors, reach):
+    """For each channel, the sums whose products are nearest to the middle of two steps, and the extremes."""
+    nearest = np.rint((np.arange(-300, 300) + 0.5)[:, None] / factors)
+    sums = np.concatenate(
+        [nearest + step for step in range(-2, 3)] + [[[-reach] * CHANNELS, [reach] * CHANNELS]]
+    )
+    return sums.clip(-reach, reach).astype(np.int64)
+
+
+@pytest.mark.parametrize(
+    ("rule", "has_doubles"), [("twice", True), ("wide", True), ("real", True), ("real", False)]
+)
+def test_requantization(rule, has_doubles):
+    rng = np.random.default_rng(0)
+    for draw in range(120):
+        reach = [2**12, 2**22, 2**29, INT_MAX - 2**20][draw % 4]
+        factors = 2.0 ** rng.uniform([-31, -12, -3][draw % 3], 1 if reach < 2**29 else -1, CHANNELS)
+        # Such factors make exact ties, and products that float64 rounds to a tie.
+        factors[:2] = 1 / rng.integers(3, 200, 2) if draw % 2 else 2.0 ** rng.integers(-9, -1, 2)
+        zero_point = int(rng.integers(-128, 128))
+        lowest = zero_point if rng.random() < 0.5 else -128
+        requantization = Requantization(Rescale.by(factors, rule), zero_point, lowest, 127, INT8)
+        sums = sums_around_ties(factors, reach)
+        (channel,), total = coordinates((CHANNELS,)), bounded("total", -reach, reach)
+        evaluate = Evaluation(Memory(), [channel])
+        evaluate.known[total] = sums.astype(np.int32)
+        results = evaluate(requantized(total, requantization, channel, has_doubles))
+        np.testing.assert_array_equal(results, requantization(sums))
+
+
+def test_a_short_sum_is_exact_on_every_pair_and_usually_exists():
+    rng, found = np.random.default_rng(0), 0
+    for draw in range(60):
+        scales = 2.0 ** rng.uniform(-7, -3, 3) if draw % 6 else 2.0 ** rng.integers(-6, -3, 3)
+        tensors = [
+            Tensor("", INT8, (), Quantization(np.float32([s]), rng.integers(-128, 128, 1))) for s in scales
+        ]
+        options = {"fused_activation_function": "RELU" if draw % 2 else "NONE"}
+        rule, sign = (
+            addition(Layer("ADD", tensors[:2], tensors[2:], options), "litert"),
+            int(rng.choice([1, -1])),
+        )
+        axes = coordinates((256, 256))
+        a, b = (axis - 128 - tensor.zero_point for axis, tensor in zip(axes, tensors, strict=False))
+        if short := short_sum(rule, a, b, sign):
+            evaluate, found = Evaluation(Memory(), axes), found + 1
+            sums = rule.first(evaluate(a) << 20) + sign * rule.second(evaluate(b) << 20)
+            np.testing.assert_array_equal(evaluate(short), rule.output(sums))
+    assert found >= 40
