@@ -3,6 +3,7 @@
 import math
 
 from armnn_cli.errors import ModelError
+from armnn_cli.network.geometry import Slide
 from armnn_cli.network.tensor import Shape
 
 MIB = 1 << 20
@@ -14,6 +15,10 @@ MAX_TENSOR_ELEMENTS = 2**31 - 1
 MAX_TENSOR_BYTES = 4 * GIB
 MAX_TOTAL_BYTES = 16 * GIB
 """For the activations alive at one time, and again for the weights that have to be unpacked."""
+MAX_WINDOW_PADDING = 32_767
+"""How far a convolution's or a pool's window reaches past an edge. LiteRT's kernels hold it in 16 bits."""
+MAX_PADDED_POSITIONS = 2**22
+"""How many positions that padding adds around one picture or volume."""
 MAX_NESTING = 16
 """Subgraphs that call subgraphs."""
 MAX_LAYERS = 200_000
@@ -42,6 +47,17 @@ def check_total_size(what: str, nbytes: int) -> None:
     """Refuse a set of tensors that must be in memory together. `what` names them, in the plural."""
     if nbytes > MAX_TOTAL_BYTES:
         raise ModelError(f"{what} need {nbytes / GIB:.1f} GiB; the limit is {MAX_TOTAL_BYTES // GIB} GiB")
+
+
+def check_window_padding(what: str, slides: tuple[Slide, ...]) -> None:
+    """Padding takes time and memory that no tensor's size accounts for."""
+    reach = max(max(axis.before, axis.after) for axis in slides)
+    padded = math.prod(axis.before + axis.input + axis.after for axis in slides)
+    if reach > MAX_WINDOW_PADDING or padded - math.prod(axis.input for axis in slides) > MAX_PADDED_POSITIONS:
+        raise ModelError(
+            f"{what}: a window of {[axis.span for axis in slides]} needs too much padding; the limit is "
+            f"{MAX_WINDOW_PADDING:,} on a side and {MAX_PADDED_POSITIONS:,} positions in all"
+        )
 
 
 def check_layer_count(layers: int) -> None:

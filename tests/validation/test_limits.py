@@ -75,6 +75,11 @@ def many_large_variables(model):
     return model.build(*(tensor((2**29,), variable=True) for _ in range(9)))
 
 
+def pool(model, height, width):
+    x = model.input((1, 2, 2, 1))
+    return model.build(model.op("MAX_POOL_2D", [x], filter_height=height, filter_width=width))
+
+
 def nested(model, depth, calls):
     graphs = [model, *(model.subgraph() for _ in range(depth))]
     for graph in graphs:
@@ -107,6 +112,8 @@ CASES = {
     "sparse constant of many rows": (sparse_constant_of_many_rows, "does not fit its shape"),
     "many large results": (many_large_results, "need 18.0 GiB; the limit is 16 GiB"),
     "many large variables": (many_large_variables, "need 18.0 GiB; the limit is 16 GiB"),
+    "long window": (lambda model: pool(model, 1, 2**17), "needs too much padding"),
+    "wide window": (lambda model: pool(model, 2**15, 2**15), "needs too much padding"),
     "deepest nesting": (lambda model: nested(model, limits.MAX_NESTING, 1), "it ran"),
     "deeper nesting": (lambda model: nested(model, limits.MAX_NESTING + 1, 1), "nested past the limit"),
     "multiplying calls": (lambda model: nested(model, 12, 8), f"{limits.MAX_LAYERS:,} layers"),

@@ -3,6 +3,7 @@
 from armnn_cli.errors import ModelError
 from armnn_cli.network.geometry import Slide, slides_2d, slides_3d
 from armnn_cli.network.graph import Layer
+from armnn_cli.network.limits import check_window_padding
 from armnn_cli.network.operands import (
     positive_option,
     require,
@@ -25,7 +26,7 @@ def convolution(layer: Layer) -> Shape:
     require(layer, weights, fits, f"does not fit an input of {channels} channels")
     require_size(layer, layer.optional(2), filters)
     _check_window(layer, "hw")
-    return (batch, *_outputs(slides_2d(layer, height, width)), filters)
+    return (batch, *_outputs(layer, slides_2d(layer, height, width)), filters)
 
 
 @rule("DEPTHWISE_CONV_2D", inputs=2, optional=1)
@@ -38,7 +39,7 @@ def depthwise_convolution(layer: Layer) -> Shape:
     require(layer, weights, fits, f"does not fit an input of {channels} channels")
     require_size(layer, layer.optional(2), filters)
     _check_window(layer, "hw")
-    return (batch, *_outputs(slides_2d(layer, height, width)), filters)
+    return (batch, *_outputs(layer, slides_2d(layer, height, width)), filters)
 
 
 @rule("CONV_3D", inputs=2, optional=1)
@@ -48,7 +49,7 @@ def convolution_3d(layer: Layer) -> Shape:
     _check_channels(layer, layer.inputs[0], channels)
     require_size(layer, layer.optional(2), filters)
     _check_window(layer, "dhw")
-    return (shape[0], *_outputs(slides_3d(layer, shape[1:4])), filters)
+    return (shape[0], *_outputs(layer, slides_3d(layer, shape[1:4])), filters)
 
 
 @rule("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE", inputs=3, optional=1)
@@ -86,7 +87,7 @@ def transposed_convolution_with_bias(layer: Layer) -> Shape:
 @rule("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
 def pool(layer: Layer) -> Shape:
     batch, height, width, channels = _pool_input(layer)
-    return (batch, *_outputs(slides_2d(layer, height, width)), channels)
+    return (batch, *_outputs(layer, slides_2d(layer, height, width)), channels)
 
 
 @rule("MaxPoolingWithArgmax2D")
@@ -115,7 +116,7 @@ def pool_3d(layer: Layer) -> Shape:
     if layer.options.get("data_format", "NDHWC") != "NDHWC":
         raise ModelError(f"{layer.describe()}: data_format must be NDHWC")
     _check_window(layer, "")
-    return (shape[0], *_outputs(slides_3d(layer, shape[1:4])), shape[4])
+    return (shape[0], *_outputs(layer, slides_3d(layer, shape[1:4])), shape[4])
 
 
 @rule("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", inputs=2)
@@ -127,7 +128,8 @@ def resize(layer: Layer) -> Shape:
     return (batch, *new_sizes, channels)
 
 
-def _outputs(slides: tuple[Slide, ...]) -> Shape:
+def _outputs(layer: Layer, slides: tuple[Slide, ...]) -> Shape:
+    check_window_padding(layer.describe(), slides)
     return tuple(axis.output for axis in slides)
 
 
