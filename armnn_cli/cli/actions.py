@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from armnn_cli.backends import BUILT_IN
 from armnn_cli.cli import console
 from armnn_cli.cli.debugging import Debugger
 from armnn_cli.cli.job import Job
@@ -51,6 +52,7 @@ def run(settings: Settings) -> None:
     started = time.perf_counter()
     session = open_session(settings)
     load_ms = (time.perf_counter() - started) * 1e3
+    _note_idle_options(settings, {backend.id for backend in session.backends})
     model = LoadedModel(session, settings)
     reader = SampleReader(model, settings)
     if settings.visualize:
@@ -93,6 +95,22 @@ def _check_destinations(settings: Settings, writer: FileWriter) -> None:
         paths.append(settings.tuning_path)
     for path in paths:
         writer.check(path)
+
+
+def _note_idle_options(settings: Settings, backends: set[str]) -> None:
+    if not backends <= set(BUILT_IN):
+        return  # Another package's backend may heed any of them.
+    options = [
+        ("--fp16-turbo-mode", settings.fp16, ["GpuAcc"]),
+        ("--tuning-level", settings.tuning_level, ["GpuAcc"]),
+        ("--tuning-path", settings.tuning_path, ["GpuAcc"]),
+        ("--number-of-threads", settings.threads, ["CpuAcc"]),
+        ("--enable-fast-math", settings.fast_math, ["GpuAcc", "CpuAcc"]),
+        ("--cached-network-filepath", settings.cached_network, ["GpuAcc", "CpuAcc"]),
+    ]
+    for option, is_given, heeded_by in options:
+        if is_given and backends.isdisjoint(heeded_by):
+            console.note(f"{option} has no effect without {' or '.join(heeded_by)}")
 
 
 def _first_sample(reader: SampleReader, sources: Sources) -> Sample:

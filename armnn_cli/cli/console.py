@@ -9,7 +9,9 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
+from armnn_cli.tensor_io.files import file_errors
 from armnn_cli.text import printable
 
 _ERASE_LINE = "\r\x1b[K"
@@ -64,7 +66,10 @@ def say(text: str) -> None:
     """One line on standard error."""
     with _status.lock:
         _status.erase()
-        print(printable(text), file=sys.stderr, flush=True)
+        try:
+            print(printable(text), file=sys.stderr, flush=True)
+        except BrokenPipeError:  # No one reads the notes any more, but the results may still be wanted.
+            discard(sys.stderr)
 
 
 def note(text: str) -> None:
@@ -79,16 +84,16 @@ def show(content: str | bytes) -> None:
     """Put data on standard output at once. Text gets a line end, and is not made printable here."""
     if isinstance(content, str):
         content = (content + "\n").encode(errors="backslashreplace")
-    with _status.lock:
+    with _status.lock, file_errors("write", "standard output"):
         if _status.drawn and sys.stdout.isatty():
             _status.erase()
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
 
 
-def discard_output() -> None:
-    """For when the reader has gone: Python flushes standard output at exit, and would report that again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def discard(stream: TextIO) -> None:
+    """For when the reader has gone: Python flushes the stream at exit, and would report that again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def begin_progress(activity: str, total: int | None = None) -> None:
@@ -131,6 +136,8 @@ def _pillow_silenced() -> Iterator[None]:
 @contextmanager
 def attached() -> Iterator[None]:
     """Show the library's messages, and progress if standard error is a terminal."""
+    # Python has None for a stream that the shell has closed.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     library, handler = logging.getLogger("armnn_cli"), _LibraryMessages()
     library.addHandler(handler)
     logging.getLogger("armnn_cli.progress").setLevel(logging.INFO)

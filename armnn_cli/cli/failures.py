@@ -29,7 +29,7 @@ def one_line_failures() -> Iterator[None]:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
         # The reader has all that it wants, as with `| head`.
-        console.discard_output()
+        console.discard(sys.stdout)
         sys.exit(0)
     except Exception as error:
         message, status = _explain(error)

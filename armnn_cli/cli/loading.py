@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from armnn_cli.cli.settings import Settings
@@ -31,7 +32,13 @@ def load_keywords(settings: Settings) -> dict[str, Any]:
 
 
 def open_session(settings: Settings, **overrides: Any) -> Session:
-    return load(settings.model, **load_keywords(settings) | overrides)
+    return load(_source(settings.model), **load_keywords(settings) | overrides)
+
+
+@cache
+def _source(model: Path) -> Path | bytes:
+    """A model in a pipe can be read only once, and its metadata may be wanted later."""
+    return model.read_bytes() if model.is_fifo() else model
 
 
 def _input_shapes(settings: Settings) -> Sequence[tuple[int, ...]] | None:
@@ -41,7 +48,7 @@ def _input_shapes(settings: Settings) -> Sequence[tuple[int, ...]] | None:
         return shapes or None
     if len(shapes) != len(names):
         raise InputError(f"-s has {len(shapes)} shapes for the {len(names)} inputs that -i names")
-    network = parse(settings.model)
+    network = parse(_source(settings.model))
     entry = find_entry(network, settings.signature, settings.subgraph, None)
     graph = network.graphs[entry.index]
     order = _input_order(names, Ports(entry.inputs, graph.inputs, network.signatures.values(), "input"))
@@ -103,4 +110,4 @@ class LoadedModel:
 
     @cached_property
     def metadata(self) -> Metadata:
-        return read_metadata(self._settings.model, self.session.graph_index)
+        return read_metadata(_source(self._settings.model), self.session.graph_index)

@@ -96,7 +96,7 @@ class Results:
             if not self._files:
                 raise
             # `| head` has seen enough, but the files are still wanted.
-            console.discard_output()
+            console.discard(sys.stdout)
             self._prints = False
 
     def _chosen(self, outputs: Arrays) -> Arrays:

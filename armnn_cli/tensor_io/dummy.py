@@ -79,7 +79,7 @@ def _first_operand_is_data(layer: Layer) -> bool:
     return layer.op not in others and (layer.op, 0) not in _SHAPES
 
 
-def _made_up(tensor: Tensor, uses: list[Use], generator: np.random.Generator | None) -> np.ndarray:
+def _made_up(tensor: Tensor, uses: list[Use], generator: "np.random.Generator | None") -> np.ndarray:
     if is_text(tensor.dtype):
         return np.full(tensor.shape, b"", object)
     for layer, position, is_unchanged in uses:

@@ -9,6 +9,9 @@ from typing import BinaryIO
 
 from armnn_cli.errors import InputError
 
+_OPEN_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+"""Behind these may be a file that the shell has opened, which must not be replaced."""
+
 
 @contextmanager
 def file_errors(action: str, path: Path | str) -> Iterator[None]:
@@ -64,8 +67,8 @@ class FileWriter:
         """A file that takes the place of `path` only once the block has ended without an error."""
         self.check(path)
         with file_errors("write", path):
-            if _is_device_or_pipe(path):
-                with path.open("wb") as file:
+            if _is_device_or_pipe(path) or str(path).startswith(_OPEN_DESCRIPTORS):
+                with path.open("ab") as file:
                     yield file
                 return
             target = Path(os.path.realpath(path))

@@ -4,6 +4,7 @@ import io
 import logging
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -19,6 +20,8 @@ log = logging.getLogger("armnn_cli")
 
 # Not all of Pillow's formats: some of the others start an outside program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+# The end of a JPEG or a PNG, and the start of another.
+_PICTURE_JOINTS = (b"\xff\xd9\xff\xd8\xff", b"IEND\xaeB`\x82\x89PNG")
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255))
 _RANGE_TOLERANCE = 0.05
 _BILINEAR = Image.Resampling.BILINEAR
@@ -28,7 +31,7 @@ def read_picture(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays
     tensor = spec.tensors[0]
     layout = _layout(tensor)
     table = _pixel_table(spec, layout.channels)
-    picture = _decode(stream, COLOUR_MODES[layout.channels])
+    picture = _decode(stream if stream.seekable() else _single_picture(stream), COLOUR_MODES[layout.channels])
     if not _takes_any_size(tensor):
         picture = _resized(picture, (layout.width, layout.height), spec.resize)
     yield [_to_tensor(np.asarray(picture), table, layout, tensor)]
@@ -62,7 +65,14 @@ def _takes_any_size(tensor: Tensor) -> bool:
     return list(sizes).count((-1, 1)) == 2
 
 
-def _decode(stream: io.BufferedReader, mode: str) -> Image.Image:
+def _single_picture(pipe: io.BufferedReader) -> io.BytesIO:
+    content = pipe.read()
+    if any(joint in content for joint in _PICTURE_JOINTS):
+        log.warning("only the first of the pictures in a pipe is used; --files-from takes a list of paths")
+    return io.BytesIO(content)
+
+
+def _decode(stream: IO[bytes], mode: str) -> Image.Image:
     try:
         picture: Image.Image = Image.open(stream, formats=_FORMATS)
         if picture.format != "MPO" and getattr(picture, "is_animated", False):

@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from tests.cli import models
-from tests.cli.helpers import fail, records, run, values
+from tests.cli.helpers import fail, records, run, start, values
 from tests.cli.models import write
 from tests.metadata_builder import picture
 
@@ -105,6 +105,11 @@ def test_raw_video_frames_are_scaled_as_pictures_are():
     assert np.array_equal(
         given(model, "-", "--input-format", "pixels", stdin=frame), PIXELS.astype(int) - 128
     )
+
+
+def test_further_pictures_in_a_pipe_are_not_dropped_in_silence():
+    child = start(models.echo(SHAPE, "uint8"), "-")
+    assert b"only the first of the pictures" in child.communicate(2 * Path(saved()).read_bytes())[1]
 
 
 def test_faulty_pictures():

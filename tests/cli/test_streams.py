@@ -137,6 +137,13 @@ def test_head_ends_an_endless_stream_quietly(started):
     assert (child.stderr.read(), child.wait()) == (b"", 0)
 
 
+@needs_posix
+def test_writing_to_dev_stdout_keeps_the_file_behind_it(started):
+    with open(write("log", "earlier\n"), "ab") as log:
+        assert started(models.echo((1,)), "-N", "-w", "/dev/stdout", stdout=log).wait() == 0
+    assert Path("log").read_text() == "earlier\ny, Float32 : 0.0\n"
+
+
 def test_head_does_not_cost_the_files(started):
     child = started(models.echo((1,)), "-", "-w", "y.csv")
     child.stdout.close()
