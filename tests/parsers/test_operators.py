@@ -167,3 +167,11 @@ def test_a_signature_keeps_only_the_names_of_its_graphs_ends():
     y = model.op("ABS", [middle])
     model.signature("cut", model, {"x": x}, {"stale": middle, "y": y})
     assert list(parse(model.build(y)).signatures["cut"].outputs) == ["y"]
+
+
+def test_a_detectors_outputs_are_floats_whatever_the_file_says():
+    model = ModelBuilder()
+    inputs = [model.input(shape) for shape in ((1, 6, 4), (1, 6, 3), (6, 4))]
+    outputs = [tensor(dtype="uint8", scale=0.5) for _ in range(4)]
+    layer = first_layer(model.tables(*model.op("TFLite_Detection_PostProcess", inputs, outputs)))
+    assert [(output.dtype, output.quantization) for output in layer.outputs] == [(np.float32, None)] * 4

@@ -1,7 +1,7 @@
 """Convolutions, pools and resizing."""
 
 from armnn_cli.errors import ModelError
-from armnn_cli.network.geometry import Slide, slides_2d, slides_3d
+from armnn_cli.network.geometry import Slide, slides_2d, slides_3d, transposed_slides
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.limits import check_window_padding
 from armnn_cli.network.operands import (
@@ -66,6 +66,7 @@ def transposed_convolution(layer: Layer) -> Shape:
     shape = sizes(layer, 0, rank)
     fits = (shape[0], shape[-1]) == (batch, filters)
     require(layer, layer.inputs[0], fits, f"is {list(shape)}, for a batch of {batch} and {filters} filters")
+    check_window_padding(layer.describe(), transposed_slides(layer, source.shape[1:-1], shape[1:-1]))
     return shape
 
 
