@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import perf_counter_ns
 
 import numpy as np
@@ -71,8 +71,8 @@ class Recorder:
                 continue
             trace.workloads.append(Span(backend, start, end))
             for event in what:
-                fields = dict(vars(event), start_ns=start + event.start_ns, end_ns=start + event.end_ns)
-                trace.events.append(TracedEvent(**fields, backend=backend, graph=graph))
+                shifted = replace(event, start_ns=start + event.start_ns, end_ns=start + event.end_ns)
+                trace.events.append(TracedEvent(**vars(shifted), backend=backend, graph=graph))
         return trace
 
     def _charge_open_layer(self) -> int:

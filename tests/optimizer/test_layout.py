@@ -57,6 +57,11 @@ def test_a_transpose_is_not_moved_to_where_there_is_more_data():
     assert ops_left(model.build(model.op("TILE", [x, [2, 2, 2]]))) == ["TRANSPOSE", "TILE"]
 
 
+def broadcasts_to(shape, target):
+    sizes = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in sizes)
+
+
 def add_random_layer(model, rng, values):
     """`values` are pairs of a tensor and its shape. The new layer reads one of the latest."""
     x, shape = values[rng.integers(max(len(values) - 3, 0), len(values))]
@@ -70,8 +75,7 @@ def add_random_layer(model, rng, values):
         case 4:
             return model.op("SUB", [floats(*shape[axis:]), x]), shape
         case 5:
-            fitting = [v for v, s in values if all(a in (1, b) for a, b in zip(s[::-1], shape[::-1], strict=False))
-                       and len(s) <= rank]  # fmt: skip
+            fitting = [value for value, other in values if broadcasts_to(other, shape)]
             return model.op("ADD", [x, fitting[rng.integers(len(fitting))]]), shape
         case 6:
             margins = rng.integers(2, size=(rank, 2)).tolist()

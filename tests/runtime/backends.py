@@ -2,6 +2,9 @@
 
 from armnn_cli.backends.reference import ReferenceBackend
 from armnn_cli.errors import DeviceError
+from tests.runtime.manual import example
+
+exec(example("backends.md", "class Negate"))
 
 
 class Picky(ReferenceBackend):

@@ -48,6 +48,12 @@ def test_the_backend_to_start_on_is_the_one_that_saves_a_workload():
     ]
 
 
+def test_the_backend_of_the_manual_runs_and_is_profiled():
+    session = assert_matches_litert(branches(), compute=["Negate", "CpuRef"])
+    assert ("Negate", ["NEG"]) in parts(session)
+    assert "Negate" in {row.backend for row in session.profile(runs=1).layers}
+
+
 def test_a_given_list_is_strict():
     with pytest.raises(
         armnn_cli.UnsupportedError, match=r"SIN \(operator 1\) \[Picky: it dislikes waves.*COS"

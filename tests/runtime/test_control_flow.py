@@ -61,7 +61,7 @@ def test_a_loop_may_grow_a_tensor(compute_with_fallback):
 def test_an_endless_loop_is_stopped(monkeypatch):
     monkeypatch.setattr(program, "MAX_WHILE_ITERATIONS", 50)
     session = armnn_cli.load(loop(dense), "CpuRef")
-    with pytest.raises(armnn_cli.ModelError, match="WHILE .* did not end within 50 iterations"):
+    with pytest.raises(armnn_cli.ModelError, match=r"WHILE .* did not end within 50 iterations"):
         session.run(*counted(51)[0])
     assert session.run(*counted(50)[0])
 

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import platformdirs
 
-MAX_BYTES = 512 << 20
+MAX_BYTES = 2 << 30
+MAX_FILES = 4096
 DIGEST_BYTES = hashlib.sha256().digest_size
 
 log = logging.getLogger("armnn_cli")
@@ -44,6 +45,8 @@ def read_into(key: str, payload: memoryview) -> bool:
 
 
 def write(key: str, payload: bytes | memoryview) -> None:
+    if memoryview(payload).nbytes > MAX_BYTES // 2:
+        return  # It would push out all the rest.
     try:
         path = _path(key)
         write_atomically(path, _digest(key, payload), payload)
@@ -113,9 +116,9 @@ def _trim(blobs: Path) -> None:
         with contextlib.suppress(FileNotFoundError):  # Other processes trim too.
             files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
     total = 0
-    for _, size, path in sorted(files, reverse=True):
+    for count, (_, size, path) in enumerate(sorted(files, reverse=True), 1):
         total += size
-        if total > MAX_BYTES:
+        if total > MAX_BYTES or count > MAX_FILES:
             Path(path).unlink(missing_ok=True)
 
 

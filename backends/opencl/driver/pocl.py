@@ -22,6 +22,8 @@ from armnn_cli.errors import DeviceError
 
 PLATFORM_NAME = "Portable Computing Language"
 FOLDER_PREFIX = "armnn-cli-pocl-"
+NO_FOLDER = Path(os.sep)
+"""PoCL starts along with any other driver, and needs a folder that exists even if it will build nothing."""
 ROOM_TO_START = 1 << 20
 ROOM_TO_COMPILE = 16 << 20
 ABANDONED_AFTER_S = 10
@@ -32,7 +34,7 @@ def starting() -> Iterator[None]:
     """The settings that PoCL reads as it starts. They are taken back, so child processes never see them."""
     threads = str(cpus.usable_cpus())
     settings = {
-        "POCL_CACHE_DIR": str(work_folder() or os.sep),  # It must exist even if nothing will be built.
+        "POCL_CACHE_DIR": str(work_folder() or NO_FOLDER),
         "POCL_MAX_PTHREAD_COUNT": threads,
         "POCL_CPU_MAX_CU_COUNT": threads,  # The name since PoCL 4.
     }
@@ -64,6 +66,11 @@ def require_room(nbytes: int) -> None:
         _try_to_fill(folder, nbytes)
     except OSError as error:
         raise DeviceError(f"PoCL cannot write to {folder}: {error.strerror}") from error
+
+
+def folder_for_child() -> Path:
+    require_room(ROOM_TO_COMPILE)
+    return Path(tempfile.mkdtemp(dir=work_folder()))
 
 
 def reuse_generic_code(program: cl.Program, binary: bytes, device: cl.Device) -> None:
