@@ -48,10 +48,12 @@ _PIXEL_COORDINATES = 1
 _ROLES: dict[str, Role] = {
     "location": "boxes",
     "category": "classes",
+    "classes": "classes",
     "score": "scores",
+    "scores": "scores",
     "number of detections": "count",
 }
-"""The names that tflite-support's writer gives to a detector's outputs."""
+"""The names that tflite-support's writer, and its published detectors, give to the outputs."""
 
 
 @dataclass(frozen=True)

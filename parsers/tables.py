@@ -1,6 +1,6 @@
 """Flatbuffer tables, read by field name with every offset checked.
 
-Generated accessors trust the file and are several times slower, and the schema's Python package has none
+Generated accessors trust the file and are three times slower, and the schema's Python package has none
 for newer fields or for model metadata. So it supplies the layouts (see `schema`), and this reads them.
 """
 
