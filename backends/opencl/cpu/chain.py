@@ -1,8 +1,11 @@
-"""A window as a step, alone or with the convolutions on either side of it."""
+"""A window as a step, alone or with the convolutions on either side of it.
+
+In a chain each row goes through all of the stages, so the wide tensors between them never leave the cache.
+"""
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.convolution import Convolver
@@ -10,10 +13,11 @@ from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.loops import WIDEST_VECTOR, block_start, ceil_div, share
 from armnn_cli.backends.opencl.cpu.packing import left_type, storage_offset
 from armnn_cli.backends.opencl.cpu.processor import Processor
+from armnn_cli.backends.opencl.cpu.ring import Placer
 from armnn_cli.backends.opencl.cpu.staging import SINGLE, is_plain, transposed
 from armnn_cli.backends.opencl.cpu.tiling import CACHED_BYTES
 from armnn_cli.backends.opencl.cpu.window import Slider
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, cast, const, substituter, variable
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, const, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Sliding, Store, Window
 from armnn_cli.network.geometry import Slide
@@ -110,28 +114,23 @@ class Chain:
         return buffer.size / self.processor.lanes * (2 if is_cached else 4)
 
     def step(self) -> Step:
-        code, window = CpuEmitter(self.processor), self.window
-        bands = self._bands
-        rows = share(code.let("tile", bands), bands, self._rows)
-        produce = (lambda *place: self._produce(code, *place)) if self.before else None
+        code, window, bands = CpuEmitter(self.processor), self.window, self._bands
+        produce = self.before and partial(self._produce, code, self.before)
         consume = None
         if self.after:
-            after, (pixel, channel), width = self.after, window.axes, window.horizontal.output
-            line = code.scratch(width * channel.extent, left_type(after, self.processor))
-            value = window.stores[0].value + storage_offset(after, line.dtype)
+            (pixel, channel), width = window.axes, window.horizontal.output
+            line = code.scratch(width * channel.extent, left_type(self.after, self.processor))
+            value = window.stores[0].value + storage_offset(self.after, line.dtype)
             window = replace(window, stores=(Store(line, pixel % width * channel.extent + channel, value),))
-            consume = lambda row: self._consume(code, after, line, row)  # noqa: E731
-        Slider(window, self.processor, window.axes[1].extent).emit(code, rows, const(0), produce, consume)
+            consume = partial(self._consume, code, self.after, line)
+        rows = share(code.let("tile", bands), bands, self._rows)
+        Slider(window, self.processor, window.shape[1]).emit(code, rows, const(0), produce, consume)
         layers = [layer for stage in self.stages for layer in stage.layers]
         return Step(code, bands, tuple(dict.fromkeys(layers)), "row by row in cache")
 
-    def _produce(self, code: CpuEmitter, row: Expr, ring: Buffer, start: Expr) -> None:
-        assert self.before is not None
-        (pixel, channel), width = self.before.axes, self.window.horizontal.input
-        index = start + (pixel - row * width) * channel.extent + channel
-        into_ring = replace(
-            self.before, stores=(Store(ring, index, cast(self.before.stores[0].value, ring.type)),)
-        )
+    def _produce(self, code: CpuEmitter, stage: Convolution, row: Expr, place: Placer) -> None:
+        (pixel, channel), width = stage.axes, self.window.horizontal.input
+        into_ring = replace(stage, stores=(place(pixel - row * width, channel, stage.stores[0].value),))
         Convolver(into_ring, self.processor, width).emit(code, row * width)
 
     def _consume(self, code: CpuEmitter, stage: Convolution, line: Buffer, row: Expr) -> None:

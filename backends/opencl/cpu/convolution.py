@@ -7,7 +7,7 @@ from functools import cached_property
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
-from armnn_cli.backends.opencl.cpu.epilogue import store_block
+from armnn_cli.backends.opencl.cpu.epilogue import Epilogue, is_short
 from armnn_cli.backends.opencl.cpu.loops import (
     block_start,
     ceil_div,
@@ -24,12 +24,13 @@ from armnn_cli.backends.opencl.cpu.staging import (
     transposed,
 )
 from armnn_cli.backends.opencl.cpu.tiling import Cut, Sizes, Tile, best_cut
-from armnn_cli.backends.opencl.ir.expr import Expr, const
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, variable
 from armnn_cli.backends.opencl.ir.stages import Convolution
 from armnn_cli.network.geometry import Slide
 
 _RESIDENT_WEIGHT_BYTES = 64 << 10
-"""Weights up to this size are read again for each block of pixels; larger ones a panel at a time."""
+"""Weights up to this size are read again for every few pixels; larger ones once for a tile."""
+_PIXELS_PER_EPILOGUE = 64
 
 
 def convolution_step(stage: Convolution, processor: Processor) -> Step:
@@ -70,33 +71,48 @@ class Convolver:
 
     def emit(self, code: CpuEmitter, origin: Expr, tile: Tile | None = None) -> None:
         """The pixels start at `origin`. Without a tile it does all of them, for all channels."""
-        tile, rows, weights = tile or Tile.whole(self._grid), self._product.rows, self.weights
-        first, last = tile.ends(rows, self._pixels)
-        source, top = self._band.copy(code, origin + first, origin + last, tile.most_blocks * rows)
-        streams_weights = weights.nbytes > _RESIDENT_WEIGHT_BYTES
-        with self._nest(code, tile, panels_first=streams_weights) as (block, panel):
-            pixel = origin + block_start(block, rows, self._pixels)
-            tap_y, tap_x, word = weights.loops
-            channel = weights.group_of(panel) * self._stage.weights.shape[3] + word * self._product.pack
-            indices = [self._band.index(pixel + row, tap_y, tap_x) - top + channel for row in range(rows)]
-            left, right = Operand(source, indices), weights.operand(panel)
-            upcoming = (
-                weights.upcoming(panel, block - tile.blocks[0], tile.most_blocks) if streams_weights else None
-            )
-            biases = weights.biases(panel, self._stage.input_zero_point + self._band.offset)
-            sums = self._product.emit(code, biases, left, right, weights.loops, upcoming)
-            used = min(self._product.columns, self._shape[1])
-            store_block(code, self._stage, (pixel, weights.first_channel(panel)), sums, used)
+        tile, product = tile or Tile.whole(self._grid), self._product
+        first, last = tile.ends(product.rows, self._pixels)
+        source = self._band.copy(code, origin + first, origin + last, tile.most_blocks * product.rows)
+        with self._groups(code, tile) as group, counting(code, self._grid[1], tile.panels) as panel:
+            first, last = group.ends(product.rows, self._pixels)
+            corner = (origin + first, self.weights.first_channel(panel))
+            shape = (group.most_blocks * product.rows, product.columns)
+            epilogue = Epilogue(code, self._stage, corner, shape, min(product.columns, self._shape[1]))
+            with counting(code, self._grid[0], group.blocks) as block:
+                pixel = block_start(block, product.rows, self._pixels)
+                upcoming = self.weights.upcoming(panel, block - group.blocks[0], group.most_blocks)
+                sums = self._sums(
+                    code, source, origin + pixel, panel, upcoming if self._streams_weights else None
+                )
+                epilogue.take(pixel - first, 0, sums)
+            epilogue.finish(last + 1 - first)
+
+    @property
+    def _streams_weights(self) -> bool:
+        return self.weights.nbytes > _RESIDENT_WEIGHT_BYTES
 
     @contextmanager
-    def _nest(self, code: CpuEmitter, tile: Tile, panels_first: bool) -> Iterator[tuple[Expr, Expr]]:
-        by_block, by_panel = (
-            counting(code, self._grid[0], tile.blocks),
-            counting(code, self._grid[1], tile.panels),
+    def _groups(self, code: CpuEmitter, tile: Tile) -> Iterator[Tile]:
+        """A loop over groups of blocks, each of which goes through all panels before the next begins."""
+        size = 1 if is_short(self._stage) else _PIXELS_PER_EPILOGUE // self._product.rows
+        if self._streams_weights or size >= tile.most_blocks:
+            yield tile
+            return
+        start, stop = tile.blocks
+        first = variable("first_block", self._grid[0])
+        with code.loop(first, code.value(start), code.value(stop), size):
+            end = first + 1 if size == 1 else apply("min", first + size, stop)
+            yield Tile((first, end), tile.panels, size)
+
+    def _sums(
+        self, code: CpuEmitter, source: tuple[Buffer, Expr], pixel: Expr, panel: Expr, upcoming: Expr | None
+    ) -> list[list[Expr]]:
+        weights, product, (buffer, top) = self.weights, self._product, source
+        tap_y, tap_x, word = weights.loops
+        channel = weights.group_of(panel) * self._stage.weights.shape[3] + word * product.pack
+        indices = [self._band.index(pixel + row, tap_y, tap_x) - top + channel for row in range(product.rows)]
+        biases = weights.biases(panel, self._stage.input_zero_point + self._band.offset)
+        return product.emit(
+            code, biases, Operand(buffer, indices), weights.operand(panel), weights.loops, upcoming
         )
-        if panels_first:
-            with by_panel as panel, by_block as block:
-                yield block, panel
-        else:
-            with by_block as block, by_panel as panel:
-                yield block, panel

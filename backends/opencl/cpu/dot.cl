@@ -47,3 +47,24 @@
 #endif
 
 #define DOT_FLOAT(sum, left, right) sum += left * right
+
+// The 64-bit products of the even lanes. Given them as `long`s, the compiler may take three multiplications.
+#define EVEN_LANES(N, WIDE, body) \
+  static __attribute__((always_inline)) WIDE multiply_even_lanes##N(int##N left, int##N right) { \
+    WIDE product; body; return product; }
+#define AS_LONGS(WIDE) product = (AS(left, WIDE) << 32 >> 32) * (AS(right, WIDE) << 32 >> 32)
+#define BY_PMULDQ __asm__("vpmuldq %2, %1, %0" : "=v"(product) : "v"(left), "v"(right))
+EVEN_LANES(2, long, AS_LONGS(long))
+#ifdef __AVX2__
+EVEN_LANES(4, long2, BY_PMULDQ)
+EVEN_LANES(8, long4, BY_PMULDQ)
+#else
+EVEN_LANES(4, long2, AS_LONGS(long2))
+EVEN_LANES(8, long4, AS_LONGS(long4))
+#endif
+#ifdef __AVX512BW__
+__attribute__((min_vector_width(512))) EVEN_LANES(16, long8, BY_PMULDQ)
+#else
+EVEN_LANES(16, long8, product.lo = multiply_even_lanes8(left.lo, right.lo);
+                      product.hi = multiply_even_lanes8(left.hi, right.hi))
+#endif

@@ -9,7 +9,7 @@ from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, c_type
 from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, SLACK
 from armnn_cli.backends.opencl.cpu.functions import FLOAT_FUNCTIONS
 from armnn_cli.backends.opencl.cpu.processor import Processor
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, Type, apply
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, Type, apply, terms
 
 _MACROS = frozenset({"floor", "ceil", "rint", "trunc", "fabs"})
 
@@ -64,9 +64,9 @@ class CpuEmitter(Emitter):
             return "{} * {} + {}".format(*operands)
         if op == "exact_mul":  # The compiler fuses only within a statement, and this is one by itself.
             return "{} * {}".format(*operands)
-        if op in ("min", "max"):
-            left, right = operands
-            return f"({left} {'<' if op == 'max' else '>'} {right} ? {right} : {left})"
+        if op in ("min", "max") and type in ("int", "long"):
+            left, right = (f"({c_type(type, width)})({operand})" for operand in operands)
+            return f"{op.upper()}({left}, {right})"
         if op in ("high_mul", "mul_hi") and width > 1:
             return self._upper_words(operands, width, doubled=op == "high_mul")
         if op == "mul_hi":
@@ -84,9 +84,10 @@ class CpuEmitter(Emitter):
 
     def _upper_words(self, operands: Sequence[str], width: int, doubled: bool) -> str:
         """Even and odd lanes apart, as processors multiply 32 by 32 into 64 bits."""
-        wide, narrow = c_type("long", width // 2), c_type("int", width)
-        left, right = (f"AS({operand}, {wide})" for operand in operands)
-        products = [f"({left} << 32 >> 32) * ({right} << 32 >> 32)", f"({left} >> 32) * ({right} >> 32)"]
+        narrow = c_type("int", width)
+        odd_lanes = ", ".join(str(lane | 1) for lane in range(width))
+        odd = [f"SHUFFLE({operand}, {operand}, {odd_lanes})" for operand in operands]
+        products = [f"multiply_even_lanes{width}({', '.join(pair)})" for pair in (operands, odd)]
         if doubled:
             products = [f"({product} + 0x40000000L) << 1" for product in products]
         order = ", ".join(str((lane | 1) + width * (lane % 2)) for lane in range(width))
@@ -105,7 +106,11 @@ class CpuEmitter(Emitter):
 
     def memory(self, buffer: Buffer, index: Expr, type: str, written: bool = False) -> str:
         """The bytes from an element on, as a value of any C type."""
-        return f"*(global {type}_at*)({self.pointer(buffer, written)} + {self.value(index)})"
+        # Added to the pointer, not to a 32-bit index, a constant becomes part of the instruction.
+        offset = terms(index)[1]
+        return (
+            f"*(global {type}_at*)({self.pointer(buffer, written)} + {self.value(index - offset)} + {offset})"
+        )
 
     def read(self, buffer: Buffer, index: Expr, width: int) -> str:
         if buffer.dtype == np.float16:

@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.loops import blocks, snug_width
-from armnn_cli.backends.opencl.ir.expr import Expr, Operand, lanes, load, substituter, variable
+from armnn_cli.backends.opencl.ir.expr import Expr, Operand, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Store
 
 _MOST_OPERATIONS_IN_LINE = 5
@@ -17,23 +17,15 @@ def operations(stage: Accumulating) -> int:
     return sum(stage.accumulator in node.free for node in stage.nodes) - 1
 
 
-def store_block(
-    code: CpuEmitter, stage: Accumulating, origin: Sequence[Expr], sums: list[list[Expr]], used: int
-) -> None:
-    """For sums by row and vector, of which the first `used` columns are outputs."""
-    width = sums[0][0].width
-    epilogue = Epilogue(code, stage, origin, (len(sums), len(sums[0]) * width), used)
-    for row, vectors in enumerate(sums):
-        for vector, total in enumerate(vectors):
-            epilogue.take(row, vector * width, total)
-    epilogue.finish()
+def is_short(stage: Accumulating) -> bool:
+    return operations(stage) <= _MOST_OPERATIONS_IN_LINE
 
 
 class Epilogue:
-    """Takes the sums of a block of rows and columns, which starts at `origin`, a vector at a time.
+    """Takes the sums of up to `shape` rows and columns from `origin` on. The first `used` columns are outputs.
 
-    A short epilogue is written out for each vector. A longer one is a loop over a copy of the sums, which
-    compiles much faster, and whose vectors need not be those of the sums.
+    A short epilogue is written out for each vector. A longer one is a loop over a copy of the sums, which keeps
+    its constants in registers, compiles much faster, and may use other vectors than the sums came in.
     """
 
     def __init__(
@@ -42,20 +34,24 @@ class Epilogue:
         self._code, self._stage, self._origin = code, stage, origin
         (self._rows, self._columns), self._used = shape, used
         self._copy = None
-        if operations(stage) > _MOST_OPERATIONS_IN_LINE or used < self._columns:
+        if not is_short(stage) or used < self._columns:
             dtype = np.dtype(np.float32 if stage.accumulator.type == "float" else np.int32)
             self._copy = code.scratch(self._rows * self._columns, dtype)
-        self._lanes: dict[int, Expr] = {}
 
-    def take(self, row: int, column: Operand, sums: Expr) -> None:
-        lane = self._lanes.setdefault(sums.width, lanes(sums.width))
-        if self._copy is None:
-            for store in self._stores(row, column + lane, sums):
-                self._code.store(store)
-        else:
-            self._code.store(Store(self._copy, row * self._columns + column + lane, sums))
+    def take(self, top: Operand, left: Operand, block: Sequence[Sequence[Expr]]) -> None:
+        """Sums by row and vector."""
+        width = block[0][0].width
+        lane = lanes(width)
+        for row, vectors in enumerate(block):
+            for vector, sums in enumerate(vectors):
+                column = lane + left + vector * width
+                if self._copy is not None:
+                    self._code.store(Store(self._copy, column + (top + row) * self._columns, sums))
+                    continue
+                for store in self._stores(top + row, column, sums):
+                    self._code.store(store)
 
-    def finish(self) -> None:
+    def finish(self, rows: Operand) -> None:
         if self._copy is None:
             return
         code, width = self._code, snug_width(self._used, self._code.processor.lanes)
@@ -63,7 +59,7 @@ class Epilogue:
             row, column = variable("row", self._rows), start + lanes(width)
             stores = self._stores(row, column, load(self._copy, row * self._columns + column))
             code.hoist(expr for store in stores for expr in store.expressions)
-            with code.loop(row):
+            with code.loop(row, stop=code.value(const(rows))):
                 for store in stores:
                     code.store(store)
 

@@ -47,6 +47,7 @@ class Launcher:
         self._kernel.set_args(*buffers, _ANNOUNCE)
         self._launch(1).wait()
         self._lead = _loaded_function(self._board[_ENTRY]) if any_order else None
+        self.shares_addresses = self._lead is not None
         self._kernel.set_args(*buffers, _HELP if self._lead else _WORK)
 
     def run(self) -> None:

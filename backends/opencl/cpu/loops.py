@@ -1,5 +1,6 @@
 """Loops over blocks of an axis. There is no code for a remainder: the last block overlaps the one before."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,7 +27,8 @@ def snug_width(extent: int, lanes: int) -> int:
 
 
 def block_start(block: Expr, size: int, extent: int) -> Expr:
-    return apply("min", block * size, max(extent - size, 0))
+    unit = math.gcd(size, extent)  # Kept outside, so that what the start is a multiple of stays known.
+    return apply("min", block * (size // unit), max(extent - size, 0) // unit) * unit
 
 
 @contextmanager

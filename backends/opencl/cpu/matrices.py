@@ -6,7 +6,7 @@ from dataclasses import replace
 from armnn_cli.backends.opencl.codegen.emitter import c_type
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
-from armnn_cli.backends.opencl.cpu.epilogue import store_block
+from armnn_cli.backends.opencl.cpu.epilogue import Epilogue
 from armnn_cli.backends.opencl.cpu.loops import block_start, blocks, ceil_div, counting, share, vector_width
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Operand, Product
@@ -82,7 +82,10 @@ class _Multiplier:
         sums = product.emit(
             self._code, [const(0, product.type)] * product.vectors, rows, Operand(right, vectors), [word]
         )
-        store_block(self._code, self._stage, origin, sums, min(product.columns, self._shape[1]))
+        used = min(product.columns, self._shape[1])
+        epilogue = Epilogue(self._code, self._stage, origin, (product.rows, product.columns), used)
+        epilogue.take(0, 0, sums)
+        epilogue.finish(product.rows)
 
     def _left(self, batch: Expr, tile: Tile) -> "_Rows":
         code, stage, product = self._code, self._stage, self._product

@@ -22,7 +22,7 @@ _PIXELS_WORTH_WIDENING = 96
 def _fits_int8(stage: Convolution) -> bool:
     """Whether the weights do, less their zero point."""
     limits = np.iinfo(stage.weights.dtype)
-    return limits.min - stage.weight_zero_point == -128
+    return limits.bits == 8 and limits.min - stage.weight_zero_point == -128
 
 
 def left_type(stage: Convolution, processor: Processor) -> np.dtype:

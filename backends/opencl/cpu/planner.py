@@ -10,7 +10,10 @@ from armnn_cli.backends.opencl.cpu.chain import Chain, window_step
 from armnn_cli.backends.opencl.cpu.convolution import Convolver, convolution_step
 from armnn_cli.backends.opencl.cpu.maps import map_step
 from armnn_cli.backends.opencl.cpu.matrices import is_worth_packing, matrix_step
+from armnn_cli.backends.opencl.cpu.packing import left_type
+from armnn_cli.backends.opencl.cpu.prescaling import prescaled
 from armnn_cli.backends.opencl.cpu.processor import Processor
+from armnn_cli.backends.opencl.cpu.product import SHORT
 from armnn_cli.backends.opencl.cpu.staging import can_be_padded, is_pointwise
 from armnn_cli.backends.opencl.ir.expr import TRUE
 from armnn_cli.backends.opencl.ir.indexing import flatten
@@ -23,6 +26,7 @@ _SPARE_BYTES = 4 << 20
 _MEMORY_BYTES_PER_CYCLE = (5, 24)
 """How fast weights arrive at one core, and at all of them together."""
 _STEP_CYCLES = 2000
+_MOST_PRESCALED_DEPTH = 128
 
 
 def plan_steps(program: Program, processor: Processor, options: BackendOptions) -> list[Step]:
@@ -32,9 +36,21 @@ def plan_steps(program: Program, processor: Processor, options: BackendOptions) 
 class _Planner:
     def __init__(self, program: Program, processor: Processor, options: BackendOptions) -> None:
         self._processor, self._options = processor, options
-        self._stages = [stage for stage in program.stages if all(stage.shape)]
+        self._stages = [self._prepared(stage) for stage in program.stages if all(stage.shape)]
         self._uses = Counter(buffer for stage in self._stages for buffer in stage.reads() + stage.writes())
         self._uses.update(port.buffer for port in program.outputs)
+
+    def _prepared(self, stage: Stage) -> Stage:
+        """Prescaling saves an operation for each output, which counts where an output takes few."""
+        if isinstance(stage, Window):
+            return prescaled(stage)
+        if (
+            isinstance(stage, Convolution)
+            and stage.depth <= _MOST_PRESCALED_DEPTH
+            and stage.shape[0] > stage.depth
+        ):
+            return prescaled(stage) if left_type(stage, self._processor) == SHORT else stage
+        return stage
 
     def steps(self) -> Iterator[Step]:
         transformed = self._choose_winograd()

@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
-from armnn_cli.backends.opencl.cpu.loops import ceil_div
+from armnn_cli.backends.opencl.cpu.loops import WIDEST_VECTOR, ceil_div
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type
 
@@ -17,7 +17,7 @@ LANE_BYTES = 4
 _MOST_ROWS = 12
 _MOST_ROW_POINTERS = 8
 _MOST_VECTORS = 8
-_BLOCK_CYCLES = 20
+_BLOCK_CYCLES = 12
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,9 @@ class Product:
         # A core does two fused multiply-adds a cycle, each ready four later, or three simpler operations.
         arithmetic = max(dots / 2, 4) if self.instructions_per_dot == 1 else dots * 2 / 3
         turn = max(arithmetic, loads / 2) + (loads + self.vectors) / 20 + 0.1
-        block = turn * ceil_div(depth, self.pack) + dots * (1 if self.dtype == FLOAT else 4) + _BLOCK_CYCLES
+        # Integer results are narrowed more cheaply two registers at a time.
+        finishing = 1 if self.dtype == FLOAT else 4 if self.columns % WIDEST_VECTOR == 0 else 5.5
+        block = turn * ceil_div(depth, self.pack) + dots * finishing + _BLOCK_CYCLES
         return block * ceil_div(rows, self.rows) * ceil_div(columns, self.columns)
 
     def emit(

@@ -1,7 +1,7 @@
 // Who works on a run. Waking a thread, and being woken by it, takes as long as a small network does. So where it
 // can, the host's own thread calls `lead` as worker 0, and work-groups stay a moment to help with the next run.
 
-#define LINGER_US 400
+#define LINGER_US 900
 
 enum { WORK, HELP, ANNOUNCE, LEAD };
 

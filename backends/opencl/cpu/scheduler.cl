@@ -4,7 +4,7 @@
 // step, which keeps it on the rows that it wrote, and then takes what is left of the others' shares. A worker
 // waits only once every tile of the step is claimed, so a run ends however few of its workers ever start.
 //
-// Defined before this file: the sizes in capitals, `step_ends` and `run_tile`.
+// Defined before this file: the sizes in capitals, the tables of steps and places, and `call`.
 
 typedef struct {
   ulong value, padding[15];  // Alone in its cache lines.
@@ -21,6 +21,7 @@ typedef struct {
   Counter leaders_core, helpers_coming, taken_seats[WORKERS];
   Counter claimed[WORKERS];  // The next ticket of the worker's share.
   Counter done[WORKERS];  // How many tiles the worker has run, of any share.
+  global uchar* callers_inputs[INPUTS / 16 * 16 + 16];  // Null for an input that was copied to its place.
   ulong clocks[WORKERS][CLOCKS_PER_WORKER];  // When the worker joined the run, then left each step.
 } Board;
 
@@ -38,9 +39,17 @@ static ulong tiles_done(global Board* board) {
   return count;
 }
 
+static void find_buffers(global Board* board, global uchar* weights, uint step, global uchar** buffers) {
+  AS_WRITTEN for (uint n = step_places[step]; n < step_places[step + 1]; n++) {
+    const Place place = places[n];
+    global uchar* own = (place.base == IN_WEIGHTS ? weights : (global uchar*)board) + place.offset;
+    *buffers++ = place.base >= 0 && board->callers_inputs[place.base] ? board->callers_inputs[place.base] : own;
+  }
+}
+
 // Runs what is unclaimed of one worker's share of the tickets from `first` on, and says how many that was.
 static uint run_share(
-    global Board* board, global uchar* weights, global uchar* scratch, uint step, ulong first, uint owner) {
+    global Board* board, global uchar* scratch, global uchar** buffers, uint step, ulong first, uint owner) {
   const uint tiles = step_ends[step + 1] - step_ends[step];
   const ulong start = first + (tiles * owner + WORKERS - 1) / WORKERS;
   const ulong stop = first + (tiles * (owner + 1) + WORKERS - 1) / WORKERS;
@@ -49,7 +58,7 @@ static uint run_share(
     const ulong seen = PEEK(board->claimed[owner]);
     ticket = seen > start ? seen : start;
     if (ticket < stop && SWAP(board->claimed[owner], seen, ticket + 1)) {
-      run_tile(step, ticket++ - first, weights, (global uchar*)board, scratch);
+      call(step_functions[step], ticket++ - first, scratch, buffers);
       count++;
     }
   }
@@ -59,26 +68,30 @@ static uint run_share(
 ONCE void work(global Board* board, global uchar* weights, uint worker, ulong run) {
   global uchar* scratch = (global uchar*)board + SCRATCH_START + (ulong)worker * SCRATCH_BYTES;
   const ulong base = (run - 1) * step_ends[STEPS];
-  ulong idle_since = board->clocks[worker][0] = ticks(), own_done = PEEK(board->done[worker]);
+  ulong own_done = PEEK(board->done[worker]);
+  const bool has_clock = board->clocks[worker][0] = ticks();
   bool is_owner_away = false;
   AS_WRITTEN for (uint step = 0; step < STEPS; step++) {
-    const ulong first = base + step_ends[step], end = base + step_ends[step + 1];
+    const ulong first = base + step_ends[step], tiles = step_ends[step + 1] - step_ends[step];
+    const uint patience = !has_clock || (is_owner_away && tiles > 1) ? 0 : US_BEFORE_STEALING;
+    global uchar* buffers[MOST_BUFFERS];
+    find_buffers(board, weights, step, buffers);
     uint visited = 0, stolen = 0;
+    ulong idle_since = ticks();
     do {
-      const bool may_steal = (is_owner_away && end - first > 1) || !idle_since || us_since(idle_since) >= US_BEFORE_STEALING;
-      if (visited == WORKERS || (visited && !may_steal)) {
+      if (visited == WORKERS || (visited && !stolen && us_since(idle_since) < patience)) {
         back_off(idle_since);
         continue;
       }
-      const uint count = run_share(board, weights, scratch, step, first, (worker + visited) % WORKERS);
+      const uint count = run_share(board, scratch, buffers, step, first, (worker + visited) % WORKERS);
       if (count) {
         idle_since = board->clocks[worker][step + 1] = ticks();
         SET(board->done[worker], own_done += count);
         stolen += visited ? count : 0;
       }
       visited++;
-    } while (tiles_done(board) < end);
+    } while (tiles_done(board) < first + tiles);
     // Whoever had to do a whole other share does not wait for its owner next time.
-    if (end - first >= WORKERS) is_owner_away = stolen * WORKERS >= end - first;
+    if (tiles >= WORKERS) is_owner_away = stolen * WORKERS >= tiles;
   }
 }

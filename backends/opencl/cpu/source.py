@@ -1,5 +1,6 @@
 """A linked image as the source of one kernel, and the layout of the memory that the kernel works in."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,6 +10,8 @@ from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, Argument, Functi
 
 COUNTER_BYTES = 128
 """The size of scheduler.cl's `Counter`."""
+FEWEST_BYTES_IN_PLACE = 16 << 10
+"""A smaller input is copied faster than its address is found."""
 _SHARED_COUNTERS, _COUNTERS_PER_WORKER = 4, 3
 
 
@@ -18,6 +21,7 @@ class Layout:
 
     workers: int
     lanes: int
+    callers_inputs: int
     clocks: int
     clocks_per_worker: int
     regions: dict[Region, int]
@@ -26,13 +30,16 @@ class Layout:
 
     @classmethod
     def of(cls, image: Image, workers: int, lanes: int, scratch_per_worker: int) -> "Layout":
-        clocks = (_SHARED_COUNTERS + _COUNTERS_PER_WORKER * workers) * COUNTER_BYTES
+        callers_inputs = (_SHARED_COUNTERS + _COUNTERS_PER_WORKER * workers) * COUNTER_BYTES
+        clocks = callers_inputs + _aligned(8 * (len(image.inputs) + 1))
         clock_bytes = _aligned(8 * (len(image.calls) + 1))
         names: tuple[Region, ...] = ("inputs", "outputs", "arena")
         sizes = [_aligned(image.sizes[name]) for name in names]
         *starts, scratch = accumulate(sizes, initial=clocks + workers * clock_bytes)
         regions = dict(zip(names, starts, strict=True))
-        return cls(workers, lanes, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker)
+        return cls(
+            workers, lanes, callers_inputs, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker
+        )
 
     @property
     def size(self) -> int:
@@ -52,6 +59,8 @@ def kernel_source(image: Image, layout: Layout) -> str:
     sizes = {
         "LANES": layout.lanes,
         "WORKERS": layout.workers,
+        "INPUTS": len(image.inputs),
+        "MOST_BUFFERS": max([1, *(len(call.arguments) for call in calls)]),
         "STEPS": len(calls),
         "CLOCKS_PER_WORKER": layout.clocks_per_worker,
         "SCRATCH_START": layout.scratch,
@@ -66,7 +75,11 @@ def kernel_source(image: Image, layout: Layout) -> str:
             _table("uint step_ends", accumulate((call.tiles for call in calls), initial=0)),
             _table("uint step_functions", (call.function for call in calls)),
             _table("uint step_places", accumulate((len(call.arguments) for call in calls), initial=0)),
-            _table("ulong places", (_place(buffer, layout) for call in calls for buffer in call.arguments)),
+            "enum { IN_MEMORY = -1, IN_WEIGHTS = -2 };",
+            "typedef struct { ulong offset; int base; } Place;  // Any other base is an input's number.",
+            _table(
+                "Place places", (_place(buffer, image, layout) for call in calls for buffer in call.arguments)
+            ),
             *(
                 function.source(f"STEP void f{number}", "int tile, global uchar* scratch")
                 for number, function in enumerate(image.functions)
@@ -78,28 +91,26 @@ def kernel_source(image: Image, layout: Layout) -> str:
     )
 
 
-def _table(declaration: str, values: Iterable[int]) -> str:
+def _table(declaration: str, values: Iterable[int | str]) -> str:
     return f"constant {declaration}[] = {{{', '.join(map(str, values)) or 0}}};"
 
 
-def _place(buffer: Argument, layout: Layout) -> int:
-    """Twice the buffer's offset, plus one if it is among the weights."""
+def _place(buffer: Argument, image: Image, layout: Layout) -> str:
+    """As a `Place`."""
     if buffer.region == "weights":
-        return 2 * buffer.offset + 1
-    return 2 * (layout.regions[buffer.region] + buffer.offset)
+        return f"{{{buffer.offset}, IN_WEIGHTS}}"
+    base = "IN_MEMORY"
+    if buffer.region == "inputs" and buffer.nbytes >= FEWEST_BYTES_IN_PLACE:
+        base = str(bisect_right(image.input_offsets, buffer.offset) - 1)
+    return f"{{{layout.regions[buffer.region] + buffer.offset}, {base}}}"
 
 
 def _dispatcher(functions: list[Function]) -> str:
     lines = [
-        "static void run_tile(",
-        "    uint step, int tile, global uchar* weights, global uchar* memory, global uchar* scratch) {",
-        "  global uchar* b[MOST_BUFFERS];",
-        "  AS_WRITTEN for (uint n = step_places[step]; n < step_places[step + 1]; n++)",
-        "    b[n - step_places[step]] = (places[n] % 2 ? weights : memory) + places[n] / 2;",
-        "  switch (step_functions[step]) {",
+        "static void call(uint function, int tile, global uchar* scratch, global uchar** buffers) {",
+        "  switch (function) {",
     ]
     for number, function in enumerate(functions):
-        buffers = [f"({type})b[{position}]" for position, type in enumerate(function.pointer_types)]
+        buffers = [f"({type})buffers[{position}]" for position, type in enumerate(function.pointer_types)]
         lines.append(f"    case {number}: f{number}({', '.join(['tile', 'scratch', *buffers])}); break;")
-    most = max([1, *(len(function.pointer_types) for function in functions)])
-    return "\n".join([f"#define MOST_BUFFERS {most}", *lines, "  }", "}"])
+    return "\n".join([*lines, "  }", "}"])

@@ -27,16 +27,27 @@ AT_EVERY_WIDTH(double)
 #define RINT __builtin_elementwise_roundeven
 #define TRUNC __builtin_elementwise_trunc
 #define FABS __builtin_elementwise_abs
+#define MIN __builtin_elementwise_min
+#define MAX __builtin_elementwise_max
 #else
 #define FLOOR floor
 #define CEIL ceil
 #define RINT rint
 #define TRUNC trunc
 #define FABS fabs
+#define MIN(a, b) (a > b ? b : a)
+#define MAX(a, b) (a < b ? b : a)
 #endif
 
 // Loops come as they should run. Leaving them alone also shortens the compile.
 #define AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
+
+// Stops the compiler from starting later loads so early that it runs out of registers.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define KEEP_ORDER __asm__ volatile("" : : : "memory")
+#else
+#define KEEP_ORDER
+#endif
 
 // Compilers split 512-bit vectors in two unless a function asks for them.
 #ifdef __AVX512BW__

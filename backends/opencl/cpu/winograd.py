@@ -25,9 +25,9 @@ _FLOAT_POINTS = {2: (1.0,), 4: (0.625, 1.5), 6: (0.5, 1.0, 2.0)}
 """By the side of a square: where polynomials are evaluated. Those for 4 round less than the usual 1 and 2."""
 _INTEGER_POINTS = {2: (1.0,), 4: (1.0, 2.0)}
 _FEWEST_CHANNELS = 16
-_CYCLES_PER_TRANSFORMED_VECTOR = 3
+_CYCLES_PER_TRANSFORMED_VECTOR = 4
 _LINE = 16
-"""Added to the distance between positions of a patch, so that they do not compete for one set of the cache."""
+"""Added to the distance between positions of a patch, lest they compete for one set of the cache."""
 
 
 def applies_to(stage: Convolution) -> bool:
@@ -39,7 +39,7 @@ def applies_to(stage: Convolution) -> bool:
 
 
 class Winograd:
-    """A convolution by squares of `side` outputs. A tile keeps all that it transforms in its scratch memory."""
+    """A convolution by squares of `side` outputs. A tile keeps what it transforms in scratch memory."""
 
     def __init__(self, stage: Convolution, side: int, processor: Processor) -> None:
         self._stage, self._side, self._processor = stage, side, processor

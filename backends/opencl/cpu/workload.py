@@ -1,14 +1,17 @@
 """Runs a compiled program, each concurrent run in a working memory of its own."""
 
+import math
+import mmap
 import time
 from collections.abc import Sequence
 
 import numpy as np
+import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.linker import Image, Region, aligned_bytes
+from armnn_cli.backends.opencl.codegen.linker import SLACK, Image, Region, aligned_bytes
 from armnn_cli.backends.opencl.cpu.clock import tick_ns
 from armnn_cli.backends.opencl.cpu.launching import Launcher
-from armnn_cli.backends.opencl.cpu.source import Layout, kernel_source
+from armnn_cli.backends.opencl.cpu.source import FEWEST_BYTES_IN_PLACE, Layout, kernel_source
 from armnn_cli.backends.opencl.driver import Device, device_errors
 from armnn_cli.backends.opencl.ir.stages import Port
 from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
@@ -17,13 +20,35 @@ from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
 class _WorkingMemory:
     """Host memory that the kernel uses in place."""
 
-    def __init__(self, launcher: Launcher, inputs: Arrays, outputs: Arrays, clocks: np.ndarray) -> None:
+    def __init__(self, program: cl.Program, image: Image, layout: Layout) -> None:
+        memory = aligned_bytes(layout.size)
+
+        def views(ports: Sequence[Port], region: Region, offsets: list[int]) -> Arrays:
+            return [
+                np.ndarray(port.shape, port.dtype, memory, layout.regions[region] + offset)
+                for port, offset in zip(ports, offsets, strict=True)
+            ]
+
+        self._inputs = views(image.inputs, "inputs", image.input_offsets)
+        self._outputs = views(image.outputs, "outputs", image.output_offsets)
+        self._callers_inputs = np.ndarray(len(image.inputs), np.uint64, memory, layout.callers_inputs).data
+        clocks = np.ndarray((layout.workers, layout.clocks_per_worker), np.int64, memory, layout.clocks)
+        self._clocks = clocks[:, : len(image.calls) + 1]
+        with device_errors("allocating memory"):
+            launcher = Launcher(program, memory, image.weights, layout.workers)
         self.compute = launcher.run
-        self._inputs, self._outputs, self._clocks = inputs, outputs, clocks
+        self._fewest_bytes_in_place = FEWEST_BYTES_IN_PLACE if launcher.shares_addresses else math.inf
 
     def write(self, arrays: Arrays) -> None:
-        for own, array in zip(self._inputs, arrays, strict=True):
-            own[...] = array
+        for position, array in enumerate(arrays):
+            if array.nbytes >= self._fewest_bytes_in_place:
+                address = array.ctypes.data
+                # Kernels may read a little past the end, which is safe only within the last page.
+                is_safe = -(address + array.nbytes) % mmap.PAGESIZE >= SLACK
+                self._callers_inputs[position] = address if is_safe else 0
+                if is_safe:
+                    continue
+            self._inputs[position][...] = array
 
     def read(self) -> list[np.ndarray]:
         return [array.copy() for array in self._outputs]
@@ -40,7 +65,7 @@ class CpuWorkload(Workload):
     def __init__(self, device: Device, image: Image, layout: Layout) -> None:
         self._device, self._image, self._layout = device, image, layout
         self._program = device.build(kernel_source(image, layout))
-        self._idle = [self._new_memory()]
+        self._idle = [_WorkingMemory(self._program, image, layout)]
         self.footprint = Footprint(arena=layout.size, weights=image.weights.nbytes)
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
@@ -78,24 +103,4 @@ class CpuWorkload(Workload):
         try:
             return self._idle.pop()
         except IndexError:
-            return self._new_memory()
-
-    def _new_memory(self) -> _WorkingMemory:
-        image, layout = self._image, self._layout
-        memory = aligned_bytes(layout.size)
-
-        def views(ports: Sequence[Port], region: Region, offsets: list[int]) -> Arrays:
-            return [
-                np.ndarray(port.shape, port.dtype, memory, layout.regions[region] + offset)
-                for port, offset in zip(ports, offsets, strict=True)
-            ]
-
-        with device_errors("allocating memory"):
-            launcher = Launcher(self._program, memory, image.weights, layout.workers)
-        clocks = np.ndarray((layout.workers, layout.clocks_per_worker), np.int64, memory, layout.clocks)
-        return _WorkingMemory(
-            launcher,
-            views(image.inputs, "inputs", image.input_offsets),
-            views(image.outputs, "outputs", image.output_offsets),
-            clocks[:, : len(image.calls) + 1],
-        )
+            return _WorkingMemory(self._program, self._image, self._layout)
