@@ -4,7 +4,12 @@ from collections.abc import Mapping
 
 from armnn_cli.backends.opencl.codegen.linker import Image, link
 from armnn_cli.backends.opencl.gpu.machine import Machine
-from armnn_cli.backends.opencl.gpu.rewrites import batched, with_downloads, with_half_storage, with_uploads
+from armnn_cli.backends.opencl.gpu.rewrites import (
+    batched,
+    with_downloads,
+    with_half_storage,
+    with_uploads,
+)
 from armnn_cli.backends.opencl.gpu.schedule import group_stages, make_step
 from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling
 from armnn_cli.backends.opencl.ir.stages import Program

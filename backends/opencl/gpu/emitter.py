@@ -160,7 +160,7 @@ class NvidiaEmitter(GpuEmitter):
         if not _whole_half_words(buffer, index, width):
             return super().write(buffer, index, value, width)
         address = f"{self.pointer(buffer, written=True)} + {self.value(index)}"
-        return f"*(global {c_type('uint', width // 2)}*)({address}) = pack_half{width}({value})"
+        return f"*({self.space(buffer)} {c_type('uint', width // 2)}*)({address}) = pack_half{width}({value})"
 
 
 def _whole_half_words(buffer: Buffer, index: Expr, width: int) -> bool:

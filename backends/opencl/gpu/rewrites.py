@@ -16,6 +16,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     substituter,
     variable,
 )
+from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import (
     Accumulating,
     Convolution,
@@ -104,8 +105,16 @@ def with_half_storage(program: Program) -> Program:
 
 
 def with_uploads(program: Program) -> Program:
-    """Each input is first copied, in wide reads, from host memory that the device reaches over the bus."""
-    moves = _doubles(program.inputs, lambda buffer: True, program)
+    """Inputs may be in host memory, so each is first copied, unless a map reads it just as the copy would."""
+
+    def needs_copy(buffer: Buffer) -> bool:
+        reader, *others = [stage for stage in program.stages if buffer in stage.reads()]
+        if others or not isinstance(reader, Map) or reader.shape[-1] % 4:
+            return True
+        in_order = flatten(reader.axes, reader.shape)
+        return any(node.args[0] is not in_order for node in reader.loads if node.value is buffer)
+
+    moves = _doubles(program.inputs, needs_copy, program)
     stages = [_copy(port, copy) for port, copy in moves.items()]
     return replace(program, stages=stages + [_moved(stage, moves) for stage in program.stages])
 

@@ -1,8 +1,9 @@
 """Chooses how each stage runs on a GPU, and which stages share a step."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,75 +12,89 @@ from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.maps import map_step
 from armnn_cli.backends.opencl.gpu.reductions import split_long_reduction
 from armnn_cli.backends.opencl.gpu.tensor_cores.operands import operands_of
+from armnn_cli.backends.opencl.gpu.tensor_cores.prologue import Prologue
 from armnn_cli.backends.opencl.gpu.tensor_cores.step import Contraction
 from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling, ranked
-from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, walk
-from armnn_cli.backends.opencl.ir.indexing import flatten
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, walk
 from armnn_cli.backends.opencl.ir.stages import Convolution, Map, Program, Stage, Window
 
 _MOST_FUSED_TAPS = 25
-_STEP_NS = 1900
-_TAP_NS = 0.0004
+# What a window or a map takes as a step of its own on an H100.
+_STEP_NS, _TAP_NS, _BYTE_NS = 1130, 0.00043, 0.0004
+
+Entry = Stage | Contraction
 
 
-def group_stages(program: Program, machine: Machine, fusion: bool) -> list[Stage | Contraction]:
+def group_stages(program: Program, machine: Machine, fusion: bool) -> list[Entry]:
     """One entry for each step."""
-    readers = Counter(buffer for stage in program.stages for buffer in stage.reads())
-    readers.update(port.buffer for port in program.outputs)
-    writers = Counter(buffer for stage in program.stages for buffer in stage.writes())
-    entries: list[Stage | Contraction] = []
+    entries: list[Entry] = []
     for stage in program.stages:
-        previous = entries[-1] if entries else None
-        if (
-            fusion
-            and isinstance(stage, Window)
-            and isinstance(previous, Contraction)
-            and _feeds(previous, stage)
-        ):
-            fused = Contraction(previous.operands, stage, keep_source=readers[stage.source] > 1)
-            if writers[stage.source] == 1 and _estimate(fused, machine) < _estimate(
-                previous, machine
-            ) + _alone(stage):
-                entries[-1] = fused
-                continue
         operands = operands_of(stage) if machine.nvidia else None
         if operands and ranked(Contraction(operands).problem, machine):
             entries.append(Contraction(operands))
         else:
             entries += split_long_reduction(stage, machine)
-    return entries
+    if not fusion:
+        return entries
+    pairing = _Pairing(program, machine)
+    return pairing.joined(pairing.joined(entries, pairing.with_window), pairing.with_prologue)
 
 
-def _feeds(contraction: Contraction, window: Window) -> bool:
-    """Whether the window reads the contraction's results as they are laid out, and nothing else of it."""
-    stage = contraction.operands.stage
-    if contraction.window or not isinstance(stage, Convolution):
-        return False
-    fed = [store for store in stage.stores if store.buffer is window.source]
-    in_order = len(fed) == 1 and fed[0].guard is TRUE and fed[0].index is flatten(stage.axes, stage.shape)
-    read_by_epilogue = {node.value for node in walk(window.expressions) if node.op == "load"}
-    return (
-        in_order
-        and window.source.size == stage.shape[0] * stage.shape[1]
-        and stage.shape[1] == window.input_channels == window.shape[1]
-        and stage.accumulator.type == window.accumulator.type
-        and window.vertical.taps * window.horizontal.taps <= _MOST_FUSED_TAPS
-        and read_by_epilogue.isdisjoint(stage.writes())
-    )
+class _Pairing:
+    def __init__(self, program: Program, machine: Machine) -> None:
+        self._machine, self._inputs = machine, {port.buffer for port in program.inputs}
+        self._readers = Counter(buffer for stage in program.stages for buffer in stage.reads())
+        self._readers.update(port.buffer for port in program.outputs)
+
+    def joined(self, entries: list[Entry], join: Callable[[Entry, Entry], Contraction | None]) -> list[Entry]:
+        """Neighbours become one step where they can, and where that is estimated to be faster."""
+        result = entries[:1]
+        for entry in entries[1:]:
+            pair = join(result[-1], entry)
+            if pair and self._estimate(pair) < self._estimate(result[-1]) + self._estimate(entry):
+                result[-1] = pair
+            else:
+                result.append(entry)
+        return result
+
+    def with_window(self, first: Entry, window: Entry) -> Contraction | None:
+        if not isinstance(first, Contraction) or first.window or not isinstance(window, Window):
+            return None
+        stage = first.operands.stage
+        fits = (
+            isinstance(stage, Convolution)
+            and stage.sole_store_to(window.source) is not None
+            and stage.shape[1] == window.input_channels == window.shape[1]
+            and stage.accumulator.type == window.accumulator.type
+            and window.vertical.taps * window.horizontal.taps <= _MOST_FUSED_TAPS
+            and _loaded(window.expressions).isdisjoint(stage.writes())
+        )
+        return replace(first, window=window, keep_source=self._readers[window.source] > 1) if fits else None
+
+    def with_prologue(self, first: Entry, second: Entry) -> Contraction | None:
+        if not isinstance(first, Map) or not isinstance(second, Contraction) or second.window:
+            return None
+        if not self._inputs.isdisjoint(first.reads()):  # They may be across the bus: read them once.
+            return None
+        operands = second.operands
+        if operands.plain_rows is None or not _loaded(operands.other_expressions).isdisjoint(first.writes()):
+            return None
+        prologue = Prologue.of(first, operands, keep_source=self._readers[operands.plain_rows] > 1)
+        return replace(second, prologue=prologue) if prologue else None
+
+    def _estimate(self, entry: Entry) -> float:
+        if isinstance(entry, Contraction):
+            return min((time for time, _ in ranked(entry.problem, self._machine)), default=math.inf)
+        if isinstance(entry, Window):
+            return _STEP_NS + _TAP_NS * math.prod(entry.shape) * entry.vertical.taps * entry.horizontal.taps
+        return _STEP_NS + _BYTE_NS * sum(buffer.nbytes for buffer in entry.reads() + entry.writes())
 
 
-def _estimate(contraction: Contraction, machine: Machine) -> float:
-    return min((time for time, _ in ranked(contraction.problem, machine)), default=np.inf)
+def _loaded(expressions: list[Expr]) -> set[Buffer]:
+    return {node.value for node in walk(expressions) if node.op == "load"}
 
 
-def _alone(window: Window) -> float:
-    """Nanoseconds for a window as a step of its own."""
-    return (
-        _STEP_NS + _TAP_NS * window.shape[0] * window.shape[1] * window.vertical.taps * window.horizontal.taps
-    )
-
-
-def make_step(entry: Stage | Contraction, machine: Machine, tuned: Mapping[Problem, Tiling]) -> Step:
+def make_step(entry: Entry, machine: Machine, tuned: Mapping[Problem, Tiling]) -> Step:
     if isinstance(entry, Contraction):
         problem = entry.problem
         return entry.step(tuned.get(problem) or ranked(problem, machine)[0][1], machine)

@@ -46,6 +46,9 @@ class Store:
     def expressions(self) -> tuple[Expr, ...]:
         return self.index, self.value, self.guard
 
+    def only_if(self, condition: Expr) -> Store:
+        return replace(self, guard=self.guard & condition)
+
     def rewritten(self, rewrite: Callable[[Expr], Expr]) -> Store:
         return Store(self.buffer, *map(rewrite, self.expressions))
 
@@ -83,6 +86,12 @@ class Stage:
 
     def rewritten(self, rewrite: Callable[[Expr], Expr]) -> Self:
         return replace(self, stores=tuple(store.rewritten(rewrite) for store in self.stores))
+
+    def sole_store_to(self, buffer: Buffer) -> Store | None:
+        """The stage's one store to the buffer, if it fills all of it in the order of the axes."""
+        stores = [store for store in self.stores if store.buffer is buffer]
+        whole = len(stores) == 1 and stores[0].guard is TRUE and buffer.size == math.prod(self.shape)
+        return stores[0] if whole and stores[0].index is flatten(self.axes, self.shape) else None
 
     def as_kind(self, kind: Callable[..., Kind], **extra: object) -> Kind:
         """The same stage as a subclass, through which a target changes how operands are read."""

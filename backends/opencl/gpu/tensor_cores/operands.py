@@ -12,9 +12,20 @@ from functools import cached_property
 
 import numpy as np
 
+from armnn_cli.backends.opencl.codegen.linker import Deferred
 from armnn_cli.backends.opencl.gpu.emitter import GpuEmitter
 from armnn_cli.backends.opencl.gpu.machine import ceil_divide
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, lanes, load, select, substitute
+from armnn_cli.backends.opencl.ir.expr import (
+    TRUE,
+    Buffer,
+    Expr,
+    apply,
+    const,
+    lanes,
+    load,
+    select,
+    substitute,
+)
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Convolution, MatrixProduct, Stage
 
@@ -30,12 +41,22 @@ class Operands(ABC):
     constant_weights: bool
     loads_a_fragment = 1
     guarded = False
+    fill = "0u"
+    """A word of inputs that add nothing to a sum."""
+    plain_rows: Buffer | None = None
+    """The buffer of the input rows, if they lie in it end to end, in whole fragments."""
     weight_offset = 0
     """What must be added to every packed weight, where the real ones do not fit in int8."""
 
     @property
     def chunks(self) -> int:
         return ceil_divide(self.depth * self.element.itemsize, CHUNK_BYTES)
+
+    @property
+    def other_expressions(self) -> list[Expr]:
+        """All that the stage computes from, but its input rows."""
+        epilogue = [expr for store in self.stage.stores for expr in store.expressions]
+        return [*epilogue, self.stage.right] if isinstance(self.stage, MatrixProduct) else epilogue
 
     def first_element(self, code: GpuEmitter, chunk: Expr) -> Expr:
         """Where this lane's part of a chunk starts, along the depth."""
@@ -66,6 +87,14 @@ class ConvolutionOperands(Operands):
         self._unit_bytes = math.gcd(stage.input_channels * self.element.itemsize, 16)
         self.loads_a_fragment = 16 // self._unit_bytes
         self.weight_offset = _middle(stage.weights.dtype) - stage.weight_zero_point
+        self.fill = f"{stage.input_zero_point % 256 * 0x01010101}u"
+        self._blocks = ceil_divide(stage.shape[1], 16)
+        self._packed = Deferred(self._blocks * self.chunks * 256, np.dtype(np.int32), make=self._pack)
+        pixel = stage.axes[0]
+        in_order = stage.tap(pixel, const(0), const(0))[0] is pixel * self.depth
+        whole = stage.source.size == pixel.extent * self.depth and self.depth == stage.input_channels
+        if in_order and whole and not self.guarded and self._unit_bytes == 16:
+            self.plain_rows = stage.source
 
     @staticmethod
     def fit(stage: Convolution) -> bool:
@@ -76,22 +105,18 @@ class ConvolutionOperands(Operands):
             return True
         return source.itemsize == 1 and -128 <= _middle(weights) - stage.weight_zero_point < 128
 
-    @cached_property
     def _matrix(self) -> np.ndarray:
         weights = self.stage.weights.reshape(-1, self.depth)
         return (weights ^ 128).view(np.int8) if weights.dtype == np.uint8 else weights
 
-    @cached_property
-    def _packed(self) -> Buffer:
+    def _pack(self) -> np.ndarray:
         """[block of 16 channels, chunk, fragment, lane, word]: each load of a warp is 512 bytes in a row."""
-        channels, blocks = len(self._matrix), ceil_divide(len(self._matrix), 16)
-        padded = np.zeros(
-            (blocks * 16, self.chunks * CHUNK_BYTES // self.element.itemsize), self._matrix.dtype
-        )
-        padded[:channels, : self.depth] = self._matrix
+        matrix = self._matrix()
+        padded = np.zeros((self._blocks * 16, self.chunks * CHUNK_BYTES // matrix.itemsize), matrix.dtype)
+        padded[: len(matrix), : self.depth] = matrix
         # block, upper half of the channels, g, chunk, q, fragment, word of the fragment
-        words = padded.view(np.int32).reshape(blocks, 2, 8, self.chunks, 4, 2, 2)
-        return Buffer.constant(words.transpose(0, 3, 5, 2, 4, 6, 1))
+        words = padded.view(np.int32).reshape(self._blocks, 2, 8, self.chunks, 4, 2, 2)
+        return words.transpose(0, 3, 5, 2, 4, 6, 1)
 
     @cached_property
     def _starts(self) -> Buffer:
@@ -99,7 +124,7 @@ class ConvolutionOperands(Operands):
         if not stage.input_zero_point:
             return Buffer.constant(stage.bias)
         # Padding and the end of the last chunk read as the zero point, so its share is the same for all rows.
-        totals = self._matrix.sum(axis=1, dtype=np.int64) + self.weight_offset * self.chunks * CHUNK_BYTES
+        totals = self._matrix().sum(axis=1, dtype=np.int64) + self.weight_offset * self.chunks * CHUNK_BYTES
         return Buffer.constant((stage.bias - stage.input_zero_point * totals).astype(np.int32))
 
     def start(self, channel: Expr) -> Expr:
@@ -108,7 +133,7 @@ class ConvolutionOperands(Operands):
     def weights(
         self, code: GpuEmitter, position: dict[Expr, Expr], block: Expr, chunk: Expr, wanted: Expr
     ) -> list[str]:
-        block = apply("min", block, ceil_divide(len(self._matrix), 16) - 1)
+        block = apply("min", block, self._blocks - 1)
         index = (block * self.chunks + chunk) * 256 + code.thread % 32 * 4
         address, condition = f"{code.pointer(self._packed)} + {code.value(index)}", code.value(wanted)
         return [f"fetch16({address} + {offset}, {condition}, 0)" for offset in (0, 128)]
@@ -121,7 +146,6 @@ class ConvolutionOperands(Operands):
             pixel = flatten([code.named(part) for part in unflatten(pixel, shape)], shape)
         corner, _ = stage.tap(pixel, const(0), const(0))
         base = f"{code.pointer(stage.source)} + {code.value(corner)}"
-        fill = f"{stage.input_zero_point % 256 * 0x01010101}u"
 
         def fragment(chunk: Expr, wanted: Expr) -> Fetch:
             loads = []
@@ -131,7 +155,7 @@ class ConvolutionOperands(Operands):
                 _, inside = stage.tap(pixel, *[code.named(tap) for tap in taps])
                 offset = code.value(stage.tap(pixel, *taps)[0] - corner + channel)
                 condition = code.value(wanted & inside & (element < self.depth))
-                loads.append(f"fetch{self._unit_bytes}({base} + {offset}, {condition}, {fill})")
+                loads.append(f"fetch{self._unit_bytes}({base} + {offset}, {condition}, {self.fill})")
             return lambda: _joined(loads, self._unit_bytes)
 
         return fragment
@@ -156,6 +180,15 @@ class ProductOperands(Operands):
 
     def __init__(self, stage: MatrixProduct) -> None:
         self.stage, self.element, self.depth = stage, np.dtype(np.float32), stage.depth.extent
+        left, axes = stage.left, (*stage.axes[:2], stage.depth)
+        shape = [axis.extent for axis in axes]
+        in_order = left.op == "load" and left.args == (flatten(axes, shape), TRUE)
+        if in_order and (left.value.size, left.value.dtype, self.depth % 4) == (
+            math.prod(shape),
+            self.element,
+            0,
+        ):
+            self.plain_rows = left.value
 
     def start(self, channel: Expr) -> Expr:
         return const(0.0)

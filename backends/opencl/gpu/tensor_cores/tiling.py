@@ -32,6 +32,7 @@ class Problem:
     guarded: bool
     constant_weights: bool
     window: tuple[Slide, Slide] | None = None
+    prologue_operations: int = 0
 
     @property
     def key(self) -> str:
@@ -41,6 +42,7 @@ class Problem:
             for s in self.window or ()
         ]
         kind = "product" if not self.constant_weights else "padded" if self.guarded else "plain"
+        kind = f"staged {kind}" if self.prologue_operations else kind
         sizes = f"{self.batches}x{self.rows}x{self.channels}x{self.chunks}"
         return ", ".join(
             [f"{kind} {sizes} bytes {self.element_bytes} loads {self.loads_a_fragment}", *slides]
@@ -75,6 +77,16 @@ class Tiling:
     @property
     def warps(self) -> int:
         return self.channel_warps * self.row_warps * self.depth_warps
+
+    @property
+    def local_bytes(self) -> int:
+        """Of the tables and the sums. Staged rows come after them."""
+        return TABLE_BYTES + 4 * self.depth_warps * self.rows * (self.channels + SUMS_PADDING)
+
+
+def staged_row_bytes(chunks: int) -> int:
+    """An odd number of chunks, so that neighbouring rows are in different banks."""
+    return (chunks | 1) * 64
 
 
 def reach(slide: Slide, outputs: int) -> int:
@@ -155,8 +167,11 @@ class Candidates:
         self.width = np.gcd(np.where(each > 3, 4, np.where(each > 1, 2, 1)), problem.channels)
 
     def _fits(self) -> np.ndarray:
-        sums = 4 * self.depth_warps * 8 * self.strips * self.row_warps * (self.channels + SUMS_PADDING)
-        in_memory = sums <= self.machine.local_bytes - TABLE_BYTES
+        row_bytes = 4 * self.depth_warps * (self.channels + SUMS_PADDING)
+        staged = self.problem.prologue_operations > 0
+        row_bytes += staged * staged_row_bytes(self.problem.chunks)
+        in_memory = 8 * self.strips * self.row_warps * row_bytes <= self.machine.local_bytes - TABLE_BYTES
+        in_memory &= (self.rows <= self.machine.group_size) | (not staged)
         no_idle_warps = 8 * self.strips * (self.row_warps - 1) < np.maximum(self.rows, 8 * self.row_warps)
         return (
             in_memory
@@ -182,6 +197,7 @@ class Candidates:
         first_passes, last_passes = -(-self.rows // sweep), -(-self.results // sweep)
         taps = math.prod(slide.taps for slide in problem.window) if problem.window else 0
         finishing = self.width * (4 if problem.element_bytes == 1 else 1)
+        staged = problem.prologue_operations > 0
         per_tile = {
             "tiles": np.ones(len(self)),
             "rounds": self.rounds,
@@ -194,7 +210,13 @@ class Candidates:
             "sums": self.depth_warps * self.rows * self.channels,
             "passes": first_passes + (last_passes if taps else 0),
             "finishing": (first_passes + (last_passes if taps else 0)) * finishing,
-            "taps": last_passes * taps,
+            "staged_bytes": staged * problem.chunks * 64 * self.rows,
+            "staging": staged * np.ones(len(self)),
+            "staged_operations": self.rows
+            * problem.chunks
+            * 64
+            // problem.element_bytes
+            * problem.prologue_operations,
             "tap_lanes": last_passes * taps * self.width,
         }
         waves = -(-self.tiles // self.machine.groups)
@@ -202,7 +224,6 @@ class Candidates:
             "step": np.ones(len(self)),
             "code": self.ahead * (3 * fetches + products) * np.minimum(self.rounds, 2)
             + 4 * self.blocks * self.strips,
-            "depth_warps": self.depth_warps,
             "busy": np.minimum(self.tiles / self.machine.groups, 1),
         }
         return {**{kind: amount * waves for kind, amount in per_tile.items()}, **once}
@@ -212,24 +233,26 @@ class Candidates:
 
 
 _NANOSECONDS = {
-    "tiles": 400,
-    "rounds": 200,
-    "fetches": 2,
-    "products": 2.5,
-    "lone_products": 2,
-    "weight_bytes": 0.008,
-    "input_bytes": 0.012,
-    "cached_bytes": 0.003,
-    "sums": 0.04,
-    "passes": 50,
-    "finishing": 8,
-    "taps": 6,
-    "tap_lanes": 4,
-    "step": 1200,
-    "code": 2,
-    "depth_warps": 5,
-    "busy": 50,
+    "tiles": 248,
+    "rounds": 149,
+    "fetches": 2.25,
+    "products": 1.98,
+    "lone_products": 9.66,
+    "weight_bytes": 0.00123,
+    "input_bytes": 0.00571,
+    "cached_bytes": 0.00199,
+    "sums": 0.03,
+    "passes": 56.7,
+    "finishing": 6.43,
+    "tap_lanes": 9.33,
+    "staged_bytes": 0.005,
+    "staging": 150,
+    "staged_operations": 0.003,
+    "step": 545,
+    "code": 2.54,
+    "busy": 233,
 }
+"""A least-squares fit to the times of several thousand tilings on an H100."""
 
 
 @lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ import itertools
 from armnn_cli.backends.opencl.gpu.emitter import GpuEmitter
 from armnn_cli.backends.opencl.gpu.machine import WARP, ceil_divide
 from armnn_cli.backends.opencl.gpu.tensor_cores.operands import Fetch, Operands
+from armnn_cli.backends.opencl.gpu.tensor_cores.prologue import StagedRows
 from armnn_cli.backends.opencl.gpu.tensor_cores.tiles import Tile
 from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import SUMS_PADDING, Tiling
 from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, apply, const, variable
@@ -14,7 +15,9 @@ from armnn_cli.backends.opencl.ir.indexing import unflatten
 class Warps:
     """Making one emits all that needs no input: addresses, and the loads of the first constant weights."""
 
-    def __init__(self, code: GpuEmitter, operands: Operands, tile: Tile, tiling: Tiling) -> None:
+    def __init__(
+        self, code: GpuEmitter, operands: Operands, tile: Tile, tiling: Tiling, staged: StagedRows | None
+    ) -> None:
         self.code, self.operands, self.tiling = code, operands, tiling
         warp = code.thread // WARP
         self._active = warp < tiling.warps
@@ -25,9 +28,9 @@ class Warps:
             tile.first_channel // 16 + self._first_block + block for block in range(tiling.blocks)
         ]
         self._group = code.named(code.thread % WARP // 4)
-        places = [tile.place(self._first_row + strip * 8 + self._group)[0] for strip in range(tiling.strips)]
-        self._position = places[0]
-        self._rows = [operands.row(code, place) for place in places]
+        rows = [self._first_row + strip * 8 + self._group for strip in range(tiling.strips)]
+        self._position = tile.place(rows[0])[0]
+        self._rows = [staged.row(row) if staged else operands.row(code, tile.place(row)[0]) for row in rows]
         self._rounds = ceil_divide(ceil_divide(operands.chunks, tiling.depth_warps), tiling.ahead)
         self._slots = range(tiling.ahead)
         self._declare_fragments()
@@ -64,12 +67,15 @@ class Warps:
         for strip, fetch in enumerate(fetches):
             self.code.line(f"x{slot}_{strip} = {fetch()};")
 
-    def start(self) -> None:
-        """Load the first inputs."""
+    def start_weights(self) -> None:
+        """Load the first weights, if they are computed."""
+        if not self.operands.constant_weights:
+            for slot in self._slots:
+                self._load_weights(slot, const(0))
+
+    def start_inputs(self) -> None:
         for slot in self._slots:
             self._load_inputs(slot, self._first_inputs[slot])
-            if not self.operands.constant_weights:
-                self._load_weights(slot, const(0))
 
     def multiply_into(self, sums: Buffer) -> None:
         """Leave each slice of the depth's sums in local memory, as [slice, row, channel]."""
