@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 
-from armnn_cli.errors import ArmnnError
+from armnn_cli.errors import ArmnnError, DeviceError
 from tests.fuzz.inputs import try_input
 from tests.fuzz.models import try_command, try_model
 
@@ -33,7 +33,9 @@ def attempt(target, number, compute):
     try:
         TARGETS[target](np.random.default_rng(number), compute)
     except ArmnnError as error:
-        return ("refused", None) if str(error).isprintable() else ("failed", f"not one line: {error!r}")
+        # A kernel that does not build is our fault, however neatly it is reported.
+        is_our_fault = isinstance(error, DeviceError) and "memory" not in str(error)
+        return ("failed", repr(error)) if is_our_fault or not str(error).isprintable() else ("refused", None)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         place = [frame for frame in frames if "site-packages" not in frame.filename] or frames
