@@ -12,8 +12,9 @@ from armnn_cli.network.shapes import has_rule
 from armnn_cli.optimizer import RUNTIME, Part, Placement, walk_graphs
 from armnn_cli.optimizer.control import STATE_OPS, contains
 from armnn_cli.runtime.entry import Entry
-from armnn_cli.runtime.program import CompiledPart, Context, Program
+from armnn_cli.runtime.program import CompiledPart, Program, computed_by_backends
 from armnn_cli.runtime.state import State
+from armnn_cli.runtime.step import Context
 from armnn_cli.runtime.tracing import Recorder
 
 
@@ -123,7 +124,7 @@ def _with_shapes(declared: Sequence[Tensor], actual: Sequence[Tensor]) -> list[T
 def _borrowed_outputs(graph: Graph, parts: Sequence[Part]) -> list[int]:
     """The positions of outputs that may share memory with an input, a constant, a variable or each other."""
     passed_on = {tensor for part in parts if part.backend == RUNTIME for tensor in part.graph.inputs}
-    fresh = {tensor for part in parts if part.backend != RUNTIME for tensor in part.graph.outputs} - passed_on
+    fresh = computed_by_backends(parts) - passed_on
     first = {tensor: position for position, tensor in reversed(list(enumerate(graph.outputs)))}
     return [i for i, tensor in enumerate(graph.outputs) if tensor not in fresh or first[tensor] != i]
 

@@ -1,27 +1,24 @@
 """A graph as a list of steps: workloads on backends, and between them control flow and state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from armnn_cli.backends.protocol import Arrays, Workload
-from armnn_cli.errors import ModelError
 from armnn_cli.network import Graph, Layer, Tensor
-from armnn_cli.network.limits import MAX_WHILE_ITERATIONS
 from armnn_cli.optimizer import ControlLayer, Part
-from armnn_cli.optimizer.control import child_indices
-from armnn_cli.runtime.state import STATE_KERNELS, Values
-from armnn_cli.runtime.tracing import Recorder
+from armnn_cli.optimizer.control import child_indices, resource_of
+from armnn_cli.runtime.control_flow import CONTROL_FLOW
+from armnn_cli.runtime.resource_steps import TABLE_STEPS, assign_variables, read_variables
+from armnn_cli.runtime.step import Context, Step
 
-
-@dataclass(slots=True)
-class Context:
-    """What belongs to one run."""
-
-    state: Values
-    recorder: Recorder | None = None
-    iterations: int = 0
+EARLY_RELEASE_BYTES = 1 << 16
+"""A smaller array is not worth the time that it takes to free it before the end of the run."""
 
 
 @dataclass(frozen=True)
@@ -29,42 +26,72 @@ class CompiledPart(Part):
     workload: Workload
 
 
-Step = Callable[[Arrays, Context], Sequence[np.ndarray]]
 PartsOf = Callable[[Graph], Sequence[Part]]
+WiredStep = tuple[Step, list[Tensor], list[Tensor]]
 
 
 class Program:
-    """Runs the parts of one graph. Its results may be its inputs, its constants or variables themselves."""
+    """Runs the parts of one graph. Its results may be its inputs, its constants or variables themselves.
+
+    A run keeps its arrays in one list: the constants, the inputs, then each step's results as they come.
+    """
 
     def __init__(self, graph: Graph, index: int, parts_of: PartsOf) -> None:
-        self._graph = graph
-        steps: list[tuple[Step, list[Tensor], list[Tensor]]] = []
-        for part in parts_of(graph):
-            if isinstance(part, CompiledPart):
-                steps.append((_workload_step(part, index), part.graph.inputs, part.graph.outputs))
-            else:
-                for layer in part.graph.layers:
-                    steps.append((_runtime_step(layer, index, parts_of), layer.inputs, layer.outputs))
-        last_reader = {tensor: position for position, (_, inputs, _) in enumerate(steps) for tensor in inputs}
+        steps = list(_wired_steps(graph, index, parts_of))
+        last_reader = {tensor: position for position, (_, taken, _) in enumerate(steps) for tensor in taken}
         last_reader.update(dict.fromkeys(graph.outputs, len(steps)))
-        self._constants = {tensor: tensor.data for tensor in last_reader if tensor.data is not None}
-        self._steps = [
-            (step, inputs, outputs, {tensor for tensor in inputs if last_reader[tensor] == position})
-            for position, (step, inputs, outputs) in enumerate(steps)
-        ]
+        constants = [tensor for tensor in last_reader if tensor.data is not None]
+        order = [*constants, *graph.inputs, *(tensor for _, _, made in steps for tensor in made)]
+        slots = {tensor: slot for slot, tensor in enumerate(order)}
+
+        self._constants = [tensor.data for tensor in constants]
+        self._steps = []
+        for position, (step, taken, _) in enumerate(steps):
+            large = (tensor for tensor in taken if tensor.dynamic or tensor.nbytes >= EARLY_RELEASE_BYTES)
+            finished = [slots[tensor] for tensor in large if last_reader[tensor] == position]
+            self._steps.append((step, _picker([slots[tensor] for tensor in taken]), finished))
+        self._pick_outputs = _picker([slots[tensor] for tensor in graph.outputs])
 
     def __call__(self, inputs: Arrays, context: Context) -> list[np.ndarray]:
-        values = self._constants.copy()
-        values.update(zip(self._graph.inputs, inputs, strict=True))
-        for step, taken, made, finished in self._steps:
-            values.update(zip(made, step([values[tensor] for tensor in taken], context), strict=True))
-            for tensor in finished:
-                del values[tensor]
-        return [values[tensor] for tensor in self._graph.outputs]
+        values: list[Any] = [*self._constants, *inputs]
+        for step, pick, finished in self._steps:
+            values += step(pick(values), context)
+            for slot in finished:
+                values[slot] = None
+        return list(self._pick_outputs(values))
+
+
+def computed_by_backends(parts: Sequence[Part]) -> set[Tensor]:
+    """The tensors that come as new arrays."""
+    return {tensor for part in parts if isinstance(part, CompiledPart) for tensor in part.graph.outputs}
+
+
+def _picker(slots: Sequence[int]) -> Callable[[list[Any]], Arrays]:
+    if len(slots) > 1:
+        return itemgetter(*slots)
+    return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+
+
+def _wired_steps(graph: Graph, index: int, parts_of: PartsOf) -> Iterator[WiredStep]:
+    private = computed_by_backends(parts_of(graph))
+    for part in parts_of(graph):
+        if isinstance(part, CompiledPart):
+            yield _workload_step(part, index), part.graph.inputs, part.graph.outputs
+            continue
+        for _, row in groupby(part.graph.layers, _row_key):
+            layers = tuple(row)
+            step = _recorded(_runtime_step(layers, private, parts_of), layers, index)
+            taken = [tensor for layer in layers for tensor in layer.inputs]
+            yield step, taken, [tensor for layer in layers for tensor in layer.outputs]
+
+
+def _row_key(layer: Layer) -> Hashable:
+    shares_a_step = layer.op in ("READ_VARIABLE", "ASSIGN_VARIABLE") and resource_of(layer) is not None
+    return layer.op if shares_a_step else layer
 
 
 def _workload_step(part: CompiledPart, index: int) -> Step:
-    def run(inputs: Arrays, context: Context) -> list[np.ndarray]:
+    def run(inputs: Arrays, context: Context) -> Arrays:
         if context.recorder is None:
             return part.workload.run(inputs)
         return context.recorder.run(part.workload, inputs, part.backend, index)
@@ -72,59 +99,23 @@ def _workload_step(part: CompiledPart, index: int) -> Step:
     return run
 
 
-def _runtime_step(layer: Layer, index: int, parts_of: PartsOf) -> Step:
-    if isinstance(layer, ControlLayer):
-        children = {i: Program(child, i, parts_of) for i, child in layer.children.items()}
-        step = _CONTROL_FLOW[layer.op](layer, *(children[i] for i in child_indices(layer)))
-    else:
-        step = _state_step(layer)
+def _runtime_step(layers: Sequence[Layer], private: set[Tensor], parts_of: PartsOf) -> Step:
+    first = layers[0]
+    if isinstance(first, ControlLayer):
+        programs = {index: Program(child, index, parts_of) for index, child in first.children.items()}
+        return CONTROL_FLOW[first.op](first, *(programs[index] for index in child_indices(first)))
+    if first.op == "READ_VARIABLE":
+        return read_variables(layers)
+    if first.op == "ASSIGN_VARIABLE":
+        return assign_variables(layers, private)
+    return partial(TABLE_STEPS[first.op], first)
 
-    def run(inputs: Arrays, context: Context) -> Sequence[np.ndarray]:
+
+def _recorded(step: Step, layers: tuple[Layer, ...], index: int) -> Step:
+    def run(inputs: Arrays, context: Context) -> Arrays:
         if context.recorder is None:
             return step(inputs, context)
-        with context.recorder.runtime_layer(layer, index):
+        with context.recorder.runtime_layers(layers, index):
             return step(inputs, context)
 
     return run
-
-
-def _state_step(layer: Layer) -> Step:
-    kernel = STATE_KERNELS[layer.op]
-    return lambda inputs, context: kernel(layer, inputs, context.state)
-
-
-def _while(layer: Layer, condition: Program, body: Program) -> Step:
-    def run(values: Arrays, context: Context) -> Arrays:
-        while _truth(layer, condition(values, context)):
-            context.iterations += 1
-            if context.iterations > MAX_WHILE_ITERATIONS:
-                raise ModelError(f"{layer.describe()} did not end within {MAX_WHILE_ITERATIONS:,} iterations")
-            values = body(values, context)
-        return values
-
-    return run
-
-
-def _if(layer: Layer, then: Program, otherwise: Program) -> Step:
-    return lambda inputs, context: (then if _truth(layer, inputs[:1]) else otherwise)(inputs[1:], context)
-
-
-def _call_once(layer: Layer, initialiser: Program) -> Step:
-    done = (layer.op, *child_indices(layer))
-
-    def run(inputs: Arrays, context: Context) -> Arrays:
-        if done not in context.state:
-            initialiser((), context)
-            context.state[done] = True
-        return ()
-
-    return run
-
-
-def _truth(layer: Layer, condition: Arrays) -> bool:
-    if len(condition) != 1 or condition[0].size != 1:
-        raise ModelError(f"the condition of {layer.describe()} is not a single value")
-    return bool(condition[0].item())
-
-
-_CONTROL_FLOW: dict[str, Callable[..., Step]] = {"WHILE": _while, "IF": _if, "CALL_ONCE": _call_once}

@@ -11,6 +11,8 @@ from armnn_cli.backends.protocol import Arrays, Event, Workload
 from armnn_cli.network import Layer
 from armnn_cli.optimizer import RUNTIME
 
+Layers = tuple[Layer, ...]
+
 
 @dataclass(frozen=True)
 class TracedEvent(Event):
@@ -43,31 +45,31 @@ class Recorder:
     """Takes the clock during a run, and leaves building the events until after it."""
 
     def __init__(self) -> None:
-        self._records: list[tuple[str, int, int, int, list[Event] | Layer]] = []
-        self._open_layers: list[tuple[Layer, int]] = []
+        self._records: list[tuple[str, int, int, int, list[Event] | Layers]] = []
+        self._open_layers: list[tuple[Layers, int]] = []
         self._start = self._last = perf_counter_ns()
 
     def run(self, workload: Workload, inputs: Arrays, backend: str, graph: int) -> list[np.ndarray]:
-        start = self._charge_open_layer()
+        start = self._charge_open_layers()
         outputs, events = workload.profile(inputs)
         self._last = perf_counter_ns()
         self._records.append((backend, graph, start, self._last, events))
         return outputs
 
     @contextmanager
-    def runtime_layer(self, layer: Layer, graph: int) -> Iterator[None]:
-        self._charge_open_layer()
-        self._open_layers.append((layer, graph))
+    def runtime_layers(self, layers: Layers, graph: int) -> Iterator[None]:
+        self._charge_open_layers()
+        self._open_layers.append((layers, graph))
         yield
-        self._charge_open_layer()
+        self._charge_open_layers()
         self._open_layers.pop()
 
     def finish(self, outputs: list[np.ndarray]) -> Trace:
         trace = Trace(outputs, total_ns=perf_counter_ns() - self._start)
         for backend, graph, start, end, what in self._records:
             start, end = start - self._start, end - self._start
-            if isinstance(what, Layer):
-                trace.events.append(TracedEvent("layer", start, end, (what,), backend=backend, graph=graph))
+            if isinstance(what, tuple):
+                trace.events.append(TracedEvent("layer", start, end, what, backend=backend, graph=graph))
                 continue
             trace.workloads.append(Span(backend, start, end))
             for event in what:
@@ -75,9 +77,9 @@ class Recorder:
                 trace.events.append(TracedEvent(**vars(shifted), backend=backend, graph=graph))
         return trace
 
-    def _charge_open_layer(self) -> int:
+    def _charge_open_layers(self) -> int:
         start, self._last = self._last, perf_counter_ns()
         if self._open_layers:
-            layer, graph = self._open_layers[-1]
-            self._records.append((RUNTIME, graph, start, self._last, layer))
+            layers, graph = self._open_layers[-1]
+            self._records.append((RUNTIME, graph, start, self._last, layers))
         return self._last

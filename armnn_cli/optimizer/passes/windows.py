@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 
 from armnn_cli.network import Layer, Tensor
@@ -88,4 +87,6 @@ def _is_integer(tensor: Tensor) -> bool:
 
 
 def _lowest(tensor: Tensor) -> float:
-    return float((np.iinfo if _is_integer(tensor) else ml_dtypes.finfo)(tensor.dtype).min)
+    if _is_integer(tensor):
+        return np.iinfo(tensor.dtype).min
+    return float(np.finfo(np.float64 if tensor.dtype == np.float64 else np.float32).min)

@@ -38,7 +38,7 @@ def start(task: str, device: DeviceInfo, pocl_folder: Path | None) -> "Popen[str
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
-            start_new_session=True,  # Ctrl-C is for us, and must not look like the driver's failure.
+            process_group=0,  # Ctrl-C is for us, and must not look like the driver's failure.
         )
     except OSError as error:
         raise DeviceError(f"cannot start {sys.executable!r} to try the device: {error.strerror}") from error

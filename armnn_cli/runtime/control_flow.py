@@ -1,0 +1,47 @@
+"""WHILE, IF and CALL_ONCE, each made from the layer and the programs of its subgraphs."""
+
+from collections.abc import Callable
+
+from armnn_cli.backends.protocol import Arrays
+from armnn_cli.errors import ModelError
+from armnn_cli.network import Layer
+from armnn_cli.network.limits import MAX_WHILE_ITERATIONS
+from armnn_cli.optimizer.control import child_indices
+from armnn_cli.runtime.step import Context, Step
+
+
+def _while(layer: Layer, condition: Step, body: Step) -> Step:
+    def run(values: Arrays, context: Context) -> Arrays:
+        while _truth(layer, condition(values, context)):
+            context.iterations += 1
+            if context.iterations > MAX_WHILE_ITERATIONS:
+                raise ModelError(f"{layer.describe()} did not end within {MAX_WHILE_ITERATIONS:,} iterations")
+            values = body(values, context)
+        return values
+
+    return run
+
+
+def _if(layer: Layer, then: Step, otherwise: Step) -> Step:
+    return lambda inputs, context: (then if _truth(layer, inputs[:1]) else otherwise)(inputs[1:], context)
+
+
+def _call_once(layer: Layer, initialiser: Step) -> Step:
+    done = (layer.op, *child_indices(layer))
+
+    def run(inputs: Arrays, context: Context) -> Arrays:
+        if done not in context.state:
+            initialiser((), context)
+            context.state[done] = True
+        return ()
+
+    return run
+
+
+def _truth(layer: Layer, condition: Arrays) -> bool:
+    if len(condition) != 1 or condition[0].size != 1:
+        raise ModelError(f"the condition of {layer.describe()} is not a single value")
+    return bool(condition[0].item())
+
+
+CONTROL_FLOW: dict[str, Callable[..., Step]] = {"WHILE": _while, "IF": _if, "CALL_ONCE": _call_once}
