@@ -20,9 +20,15 @@ OUTPUT_FORMATS = ("text", "csv", "json", "jsonl", "npy", "npz", "raw", "png")
 SORT_KEYS = ("order", "time", "macs", "bytes", "name")
 
 
+class _Option(click.Option):
+    def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
+        """Nothing such as `[x>=1]` after the help: it says what matters in words."""
+        return {}
+
+
 def option(names: str, text: str, **keywords: Any) -> click.Option:
     """`names` holds the flags, and then the field of `Settings` if it is not named after them."""
-    return click.Option(names.split(), help=text, **keywords)
+    return _Option(names.split(), help=text, **keywords)
 
 
 def flag(names: str, text: str) -> click.Option:
@@ -136,7 +142,7 @@ BACKENDS = [
     flag("--fp16-turbo-mode fp16", "Hold float32 weights and activations as float16."),
     flag("--enable-fast-math fast_math", "Allow faster, less exact float arithmetic."),
     flag("--no-fusion", "Keep each operator apart, so that a profile has a row for each."),
-    number("--tuning-level", "How hard to search for faster kernels.", most=3, default=0),
+    number("--tuning-level", "How hard to search for faster GpuAcc kernels, up to 3.", most=3, default=0),
     file("--tuning-path", "Where the results of tuning are kept."),
     file("--cached-network-filepath cached_network", "Read compiled programs from this file."),
     flag("--save-cached-network", "Write that file instead."),

@@ -47,11 +47,7 @@ class Results:
         self._archive = io.BytesIO()
         self._stack = Stack(self._archive, "npz", resources) if self._format == "npz" else None
 
-        self._files = None
-        if settings.output_files:
-            sets = file_sets(settings.output_files, settings.output_format, len(self._tensors))
-            self._files = OutputFiles(sets, settings.output_format, sources.writer, resources)
-            self._files.keeps_existing = sources.is_open_ended
+        self._files = self._start_files(sources, resources) if settings.output_files else None
 
     def show(self, sample: Sample, outputs: Arrays) -> None:
         if not self._prints:
@@ -119,6 +115,11 @@ class Results:
         elif self._findings.are_wanted:
             record["top"] = self._findings.records(outputs)
         return record
+
+    def _start_files(self, sources: Sources, resources: ExitStack) -> OutputFiles:
+        form = self._settings.output_format
+        sets = file_sets(self._settings.output_files, form, len(self._tensors))
+        return OutputFiles(sets, form, sources.writer, resources, keeps_existing=sources.is_open_ended)
 
     def _start_accuracy(self, path: Path) -> Accuracy:
         findings = self._findings

@@ -4,36 +4,34 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from armnn_cli.network import Graph, Layer, Tensor
+from armnn_cli.network import Graph, Layer, Shape, Tensor
 from armnn_cli.network.quantization import type_bounds
 from armnn_cli.tensor_io.spec import Arrays
 from armnn_cli.tensor_io.values import is_quantized, is_text
 
 _PLAIN_INTEGER_LIMIT = 100
-# Operators whose output holds values of their first input, unchanged.
+# Operators whose output holds values of their first operand, unchanged.
 _CARRIERS = {"CAST", "EXPAND_DIMS", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK"}
-# Operators for which any integer is as good as another, in any operand.
-_ARITHMETIC = {
-    *(
-        "ADD",
-        "CONCATENATION",
-        "MAXIMUM",
-        "MINIMUM",
-        "MUL",
-        "PACK",
-        "SELECT",
-        "SELECT_V2",
-        "SQUARED_DIFFERENCE",
-        "SUB",
-    ),
-    *("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"),
-}
-# The operands, by position, that hold the output's shape, and those for which 0 is an error or gives nothing.
+# Operators that take any integer, in any operand.
+_COMPARISONS = {"EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"}
+_JOINS = {"CONCATENATION", "PACK", "SELECT", "SELECT_V2"}
+_TAKE_ANY = {"ADD", "MAXIMUM", "MINIMUM", "MUL", "SQUARED_DIFFERENCE", "SUB"} | _COMPARISONS | _JOINS
+# The operands, by position, that hold the output's shape.
 _SHAPES = {("BROADCAST_TO", 1), ("FILL", 0), ("RESHAPE", 1), ("SCATTER_ND", 2), ("TRANSPOSE_CONV", 0)}
+# The operands for which 0 is an error, or gives an empty result.
 _COUNTS = {
-    *(("DIV", 1), ("FLOOR_DIV", 1), ("FLOOR_MOD", 1), ("ONE_HOT", 1), ("RANGE", 1), ("RANGE", 2)),
-    *(("RESIZE_BILINEAR", 1), ("RESIZE_NEAREST_NEIGHBOR", 1), ("SLICE", 2), ("STRIDED_SLICE", 2)),
-    *(("STRIDED_SLICE", 3), ("TILE", 1), ("TOPK_V2", 1)),
+    "BROADCAST_ARGS": (0, 1),
+    "DIV": (1,),
+    "FLOOR_DIV": (1,),
+    "FLOOR_MOD": (1,),
+    "ONE_HOT": (1,),
+    "RANGE": (1, 2),
+    "RESIZE_BILINEAR": (1,),
+    "RESIZE_NEAREST_NEIGHBOR": (1,),
+    "SLICE": (2,),
+    "STRIDED_SLICE": (2, 3),
+    "TILE": (1,),
+    "TOPK_V2": (1,),
 }
 
 Use = tuple[Layer, int, bool]
@@ -52,8 +50,11 @@ def random_values(graph: Graph, tensors: Sequence[Tensor], seed: int) -> Arrays:
 
 def _with_uses(graph: Graph, tensors: Sequence[Tensor]) -> Iterator[tuple[Tensor, list[Use]]]:
     for tensor, source in zip(tensors, graph.inputs, strict=True):
-        is_plain_integer = tensor.dtype.kind in "iu" and not is_quantized(tensor)
-        yield tensor, _restricting_uses(graph, source) if is_plain_integer else []
+        uses = _restricting_uses(graph, source)
+        if is_quantized(tensor) or tensor.dtype.kind not in "iu":
+            # Of real values, only a quantized divisor or the bounds of a range can stop a run.
+            uses = [use for use in uses if use[0].op == ("DIV" if is_quantized(tensor) else "RANGE")]
+        yield tensor, uses
 
 
 def _restricting_uses(graph: Graph, source: Tensor) -> list[Use]:
@@ -64,7 +65,7 @@ def _restricting_uses(graph: Graph, source: Tensor) -> list[Use]:
         for position, tensor in enumerate(layer.inputs):
             if tensor not in is_unchanged:
                 continue
-            is_data = layer.op in _ARITHMETIC or (position == 0 and _first_operand_is_data(layer))
+            is_data = layer.op in _TAKE_ANY or (position == 0 and _first_operand_is_data(layer))
             if not is_data:
                 uses.append((layer, position, is_unchanged[tensor]))
                 continue
@@ -84,15 +85,27 @@ def _made_up(tensor: Tensor, uses: list[Use], generator: "np.random.Generator | 
         return np.full(tensor.shape, b"", object)
     for layer, position, is_unchanged in uses:
         is_shape = (layer.op, position) in _SHAPES
-        if is_shape and is_unchanged and len(layer.output.shape) == tensor.size:
-            return np.array(layer.output.shape, tensor.dtype).reshape(tensor.shape)
-        if is_shape or (layer.op, position) in _COUNTS:
-            return np.ones(tensor.shape, tensor.dtype)
+        if is_shape and is_unchanged and tensor.size:
+            return np.array(_output_shape(layer, tensor.size), tensor.dtype).reshape(tensor.shape)
+        if is_shape or position in _COUNTS.get(layer.op, ()):
+            return np.full(tensor.shape, _nonzero(tensor), tensor.dtype)
     if generator is None:
         return np.zeros(tensor.shape, tensor.dtype)
     if tensor.dtype.kind not in "biu":
         return np.asarray(generator.random(tensor.shape, np.float32), tensor.dtype)
     return np.asarray(generator.integers(*_integer_bounds(tensor, uses), tensor.shape, tensor.dtype, True))
+
+
+def _output_shape(layer: Layer, rank: int) -> Shape:
+    """The declared one if there is one, and otherwise the simplest that fits."""
+    source, declared = layer.inputs[0], layer.output.shape
+    if layer.op == "RESHAPE" and (len(declared) != rank or layer.output.size != source.size):
+        return (*[1] * (rank - 1), source.size)
+    return declared if len(declared) == rank else (1,) * rank
+
+
+def _nonzero(tensor: Tensor) -> int:
+    return max(type_bounds(tensor), key=lambda q: abs(q - tensor.zero_point)) if is_quantized(tensor) else 1
 
 
 def _integer_bounds(tensor: Tensor, uses: list[Use]) -> tuple[int, int]:

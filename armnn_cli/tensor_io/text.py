@@ -73,6 +73,9 @@ def _blocks_of_lines(stream: io.BufferedReader) -> Iterator[str]:
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), True)
     rest = ""
     is_file = stream.seekable()
+    # Once it has freed a large block, glibc stops handing each block's scratch memory back to the system.
+    # Faulting that memory in again would take longer than the parsing does.
+    np.empty(16 * _BLOCK_BYTES, np.uint8)
     while chunk := stream.read(_BLOCK_BYTES) if is_file else stream.read1(_BLOCK_BYTES):
         text = rest + decoder.decode(chunk)
         end = 0 if is_file and not stream.peek(1) else _end_of_whole_lines(text)

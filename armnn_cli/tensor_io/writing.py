@@ -147,7 +147,7 @@ def file_sets(names: Sequence[str], form: str | None, outputs: int) -> list[Sequ
             "one .npz or .json holds them all, and -o picks outputs"
         )
     sets: list[Sequence[str]] = [names[start : start + outputs] for start in range(0, len(names), outputs)]
-    if any(len(set(files)) < len(files) and set(files) != {"/dev/null"} for files in sets):
+    if any(len(set(files)) < len(files) for files in sets):
         raise InputError("two outputs cannot go to one file; one .npz or .json holds them all")
     return sets
 
@@ -156,14 +156,19 @@ class OutputFiles:
     """Inference k goes to set k of the files, wrapping round. Files appear when `resources` closes."""
 
     def __init__(
-        self, sets: list[Sequence[str]], form: str | None, writer: FileWriter, resources: ExitStack
+        self,
+        sets: list[Sequence[str]],
+        form: str | None,
+        writer: FileWriter,
+        resources: ExitStack,
+        keeps_existing: bool,
     ) -> None:
+        """With `keeps_existing`, a name made from a template replaces no file, which may be an input."""
+        self._keeps_existing = keeps_existing
         self._sets, self._form, self._writer, self._resources = sets, form, writer, resources
         self._open: dict[Path, Stack | _Sequence] = {}
         self._latest: dict[Path, Result] = {}
         self._named_after: set[Path] = set()
-        self.keeps_existing = False
-        """A name made from a template never replaces a file: it could be an input that is yet to come."""
 
     def collect(self, index: int, result: Result) -> None:
         """Add the result to whatever its files already hold."""
@@ -210,7 +215,7 @@ class OutputFiles:
             if path in self._named_after:
                 raise InputError(f"two results would be written to {path}; put {{index}} in the name")
             self._named_after.add(path)
-        if self.keeps_existing and path.exists():
+        if self._keeps_existing and path.exists():
             raise InputError(f"will not write over {path}: the list of inputs has not ended, and may name it")
         return path
 

@@ -10,7 +10,7 @@ from tests.cli import models
 from tests.cli.helpers import fail, npy, records, succeed, values
 from tests.cli.models import write
 from tests.metadata_builder import sound
-from tests.model_builder import ModelBuilder, tensor
+from tests.model_builder import ModelBuilder, constant, tensor
 
 GRID = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
 
@@ -142,6 +142,13 @@ def test_random_values_follow_the_seed():
 
 def test_random_indices_cover_the_table_and_stay_inside_it():
     assert set(values(models.lookup(200), "--random")[0]) == {0, 10, 20, 30, 40}
+
+
+def test_a_made_up_quantized_divisor_is_never_zero():
+    model = ModelBuilder()
+    divisor = model.input((2000,), "int8", scale=1 / 127)
+    dividend = constant(np.full(2000, 50, np.int8), scale=1 / 127)
+    assert values(models.save(model.build(model.op("DIV", [dividend, divisor]))), "--random") != [[0] * 2000]
 
 
 @pytest.mark.parametrize("flags", [[], ["--random"]])
