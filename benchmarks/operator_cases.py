@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from tests.model_builder import ModelBuilder, TensorSpec, constant, tensor
+from tests.model_builder import ModelBuilder, TensorSpec, constant, pack, tensor
 
 MAP = (1, 56, 56, 96)
 TOKENS = (1, 128, 768)
@@ -95,11 +96,23 @@ Recipe = Callable[[Case], TensorSpec | list[TensorSpec]]
 CASES: dict[str, Callable[[], bytes]] = {}
 
 
+def with_shapes(model: Any) -> bytes:
+    """The file with every tensor's shape, as a converter writes it. XNNPACK takes no layer without."""
+    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=pack(model), experimental_op_resolver_type=resolver)
+    interpreter.allocate_tensors()
+    tensors = model.subgraphs[0].tensors
+    for detail in interpreter.get_tensor_details():
+        if detail["index"] < len(tensors):
+            tensors[detail["index"]].shape = detail["shape"].tolist()
+    return pack(model)
+
+
 def add(name: str, kinds: tuple[str, ...], recipe: Recipe) -> None:
     def build(kind: str) -> bytes:
         case = Case(kind)
         outputs = recipe(case)
-        return case.build(*(outputs if isinstance(outputs, list) else [outputs]))
+        return with_shapes(case.tables(*(outputs if isinstance(outputs, list) else [outputs])))
 
     CASES.update({f"{name}/{kind}": partial(build, kind) for kind in kinds})
 
@@ -146,8 +159,9 @@ add("MAX_POOL_2D", BOTH, lambda c: c.pool("MAX_POOL_2D", 3, 2))
 add("AVERAGE_POOL_2D", BOTH, lambda c: c.pool("AVERAGE_POOL_2D", 3, 1))
 add("layer norm", FLOAT, Case.layer_norm)
 
-for op in ("ADD", "MUL", "SQUARED_DIFFERENCE"):
+for op in ("ADD", "MUL"):
     add_binary(op, (*BOTH, "int16"))
+add_binary("SQUARED_DIFFERENCE", BOTH)
 for op in ("DIV", "POW", "FLOOR_MOD", "ATAN2"):
     add_binary(op, FLOAT)
 add("MUL by channel", BOTH, lambda c: c.op("MUL", [c.x(), c.x(96)], c.y()))

@@ -112,20 +112,23 @@ def to_float(layer: Layer, options: BackendOptions) -> Kernel:
     return widened
 
 
-@kernel("FAKE_QUANT")
-def fake_quantize(layer: Layer, options: BackendOptions) -> Kernel:
-    """Round to a grid over the given range, which is first moved so that zero is on it."""
-    require_type([layer.inputs[0], layer.output], FLOATS)
+@np.errstate(all="ignore")
+def fake_grid(layer: Layer) -> tuple[np.float32, np.float32, np.float32]:
+    """The start, end and step of FAKE_QUANT's grid: the given range, moved so that zero is on it."""
     bits, first = layer.options["num_bits"], int(layer.options["narrow_range"])
     low, high = np.float32(layer.options["min"]), np.float32(layer.options["max"])
     if not (2 <= bits <= 16 and low < high):
         raise UnsupportedError(f"no kernel for {bits} bits from {low} to {high}")
     last = 2**bits - 1
+    step = (high - low) / (last - first)
+    zero_point = np.float32(round_half_away(np.clip(first - low / step, first, last)))
+    return (first - zero_point) * step, (last - zero_point) * step, step
 
-    def run(values: np.ndarray) -> np.ndarray:
-        step = (high - low) / (last - first)
-        zero_point = round_half_away(np.clip(first - low / step, first, last))
-        start, end = (first - zero_point) * step, (last - zero_point) * step
-        return round_half_away((widened(values).clip(start, end) - start) * (1 / step)) * step + start
 
-    return run
+@kernel("FAKE_QUANT")
+def fake_quantize(layer: Layer, options: BackendOptions) -> Kernel:
+    require_type([layer.inputs[0], layer.output], FLOATS)
+    start, end, step = fake_grid(layer)
+    return lambda values: (
+        round_half_away((widened(values).clip(start, end) - start) * (1 / step)) * step + start
+    )

@@ -12,6 +12,7 @@ from armnn_cli.backends.opencl.lowering import (  # noqa: F401
     layout,
     lookups,
     matrices,
+    mediapipe,
     normalizations,
     padding,
     pools,

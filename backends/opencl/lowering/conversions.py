@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from armnn_cli.backends.opencl.ir.expr import Expr, apply, bitcast, cast, const, select
+from armnn_cli.backends.opencl.ir.expr import Expr, apply, bitcast, cast, clamp, const, select
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position, looked_up
 from armnn_cli.backends.opencl.lowering.numbers import (
@@ -19,6 +19,7 @@ from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.requantizing import nearest_from_halves, requantized
 from armnn_cli.backends.opencl.lowering.storage import value_type
 from armnn_cli.backends.reference.number_types import BOOL, QUANTIZED, require_type
+from armnn_cli.backends.reference.unary import fake_grid
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.quantization import conversion, type_bounds
@@ -64,6 +65,18 @@ def dequantized(tensor: Tensor, stored: Expr, position: Position) -> Expr:
         index = position[quantization.axis]
     zero_point = cast(looked_up(quantization.zero_points, index), stored.type)
     return product(cast(stored - zero_point, "float"), looked_up(quantization.scales, index, np.float32))
+
+
+@rule("FAKE_QUANT")
+def fake_quantize(layer: Layer, build: Builder) -> None:
+    require_type([layer.inputs[0], layer.output], FLOATS)
+    start, end, step = map(float, fake_grid(layer))
+
+    def on_grid(value: Expr) -> Expr:
+        halves = (clamp(value, start, end) - start) * (2.0 / const(step))
+        return product(apply("floor", (apply("floor", halves) + 1.0) * 0.5), step) + start
+
+    build.elementwise(layer.output, on_grid, layer.inputs[0])
 
 
 @rule("CAST")
