@@ -69,5 +69,14 @@ class Tensor:
         return f"{self.dtype.name}[{sizes}]"
 
 
+def largest_float(dtype: np.dtype) -> float:
+    """The largest finite value of a float type."""
+    if issubclass(dtype.type, np.floating):
+        return float(np.finfo(dtype).max)
+    import ml_dtypes  # It takes most of a second to import.
+
+    return float(ml_dtypes.finfo(dtype).max)
+
+
 ABSENT = Tensor("absent", np.dtype(np.float32), (0,), data=np.empty(0, np.float32))
 """Holds the place of an optional input that the model leaves out."""

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 
 from armnn_cli.backends.reference.layout import box
@@ -12,6 +11,7 @@ from armnn_cli.errors import InputError
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.indexing import gather_axes
 from armnn_cli.network.quantization import dequantize
+from armnn_cli.network.tensor import largest_float
 
 
 def checked_indices(layer: Layer, indices: np.ndarray, size: int) -> np.ndarray:
@@ -127,12 +127,14 @@ def reverse_sequence(layer: Layer, values: np.ndarray, lengths: np.ndarray) -> n
 @plain_kernel("SEGMENT_SUM", *(f"UNSORTED_SEGMENT_{kind}" for kind in ("SUM", "PROD", "MAX", "MIN")))
 def reduce_segments(layer: Layer, values: np.ndarray, segments: np.ndarray, *_: np.ndarray) -> np.ndarray:
     """Values with a negative segment are dropped."""
-    bounds = np.iinfo(values.dtype) if values.dtype.kind in "iu" else ml_dtypes.finfo(values.dtype)
+    is_integer = values.dtype.kind in "iu"
+    highest = np.iinfo(values.dtype).max if is_integer else largest_float(values.dtype)
+    lowest = np.iinfo(values.dtype).min if is_integer else -highest
     combine, identity = {
         "SUM": (np.add, 0),
         "PROD": (np.multiply, 1),
-        "MAX": (np.maximum, bounds.min),
-        "MIN": (np.minimum, bounds.max),
+        "MAX": (np.maximum, lowest),
+        "MIN": (np.minimum, highest),
     }[layer.op.rpartition("_")[2]]
     result = np.full(layer.output.shape, identity, values.dtype)
     kept = segments >= 0

@@ -119,6 +119,9 @@ def test_nothing_heavy_is_imported_until_it_is_needed():
     script = """if True:
         import sys, armnn_cli
         assert "numpy" not in sys.modules
-        armnn_cli.load(sys.stdin.buffer.read(), "CpuRef")
-        print("pyopencl" in sys.modules)"""
+        model = sys.stdin.buffer.read()
+        armnn_cli.load(model, "CpuRef")
+        assert "pyopencl" not in sys.modules
+        armnn_cli.load(model)
+        print("ml_dtypes" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", script], input=doubler()) == b"False\n"

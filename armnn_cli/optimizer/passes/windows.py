@@ -7,6 +7,7 @@ import numpy as np
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.geometry import Slide, slides_2d
 from armnn_cli.network.indexing import blocks_and_margins, paddings
+from armnn_cli.network.tensor import largest_float
 from armnn_cli.optimizer.editor import Editor, for_layers, stored_alike
 
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -87,6 +88,4 @@ def _is_integer(tensor: Tensor) -> bool:
 
 
 def _lowest(tensor: Tensor) -> float:
-    if _is_integer(tensor):
-        return np.iinfo(tensor.dtype).min
-    return float(np.finfo(np.float64 if tensor.dtype == np.float64 else np.float32).min)
+    return np.iinfo(tensor.dtype).min if _is_integer(tensor) else -largest_float(tensor.dtype)

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import ml_dtypes
-
 from armnn_cli.backends.opencl.ir.expr import Combine, Expr, apply, cast, const, reduce, select, variable
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
 from armnn_cli.backends.opencl.lowering.numbers import NUMBERS
@@ -14,6 +12,7 @@ from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.reference.number_types import QUANTIZED, require_type
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.quantization import type_bounds
+from armnn_cli.network.tensor import largest_float
 
 _SEGMENT_COMBINES: dict[str, Combine] = {
     "SEGMENT_SUM": "add",
@@ -70,7 +69,7 @@ def _identity(combine: Combine, tensor: Tensor) -> float:
         return int(combine == "mul")
     if tensor.dtype.kind in "iu":
         return type_bounds(tensor)[combine == "min"]
-    return float(ml_dtypes.finfo(tensor.dtype).max) * (1 if combine == "min" else -1)
+    return largest_float(tensor.dtype) * (1 if combine == "min" else -1)
 
 
 @rule("SPARSE_TO_DENSE")
