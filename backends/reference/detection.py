@@ -1,5 +1,7 @@
 """Operators that choose among overlapping boxes. A box is (top, left, bottom, right)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from armnn_cli.backends.reference.registry import plain_kernel
@@ -8,19 +10,23 @@ from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.quantization import dequantize
 
 DEFAULT_DETECTIONS_PER_CLASS = 100
+_CONTENDERS = 64
+"""How many boxes are compared with each other at a time."""
+BoxesAt = Callable[[np.ndarray], np.ndarray]
 Detections = tuple[np.ndarray, np.ndarray, np.ndarray]
 """For each detection: its slot in the outputs, its anchor and its class."""
 
 
-def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Intersection over union. A box without area overlaps nothing."""
-    area, areas = _areas(box[2:] - box[:2]), _areas(others[:, 2:] - others[:, :2])
-    shared = _areas(np.maximum(np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]), 0))
+def _overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Intersection over union of each box with each other. A box without area overlaps nothing."""
+    mine, theirs = np.ascontiguousarray(boxes.T)[:, :, None], np.ascontiguousarray(others.T)[:, None]
+    shared = _areas(np.maximum(np.minimum(mine[2:], theirs[2:]) - np.maximum(mine[:2], theirs[:2]), 0))
+    area, areas = _areas(mine[2:] - mine[:2]), _areas(theirs[2:] - theirs[:2])
     return np.where((area > 0) & (areas > 0), shared / (area + areas - shared), 0)
 
 
 def _areas(sides: np.ndarray) -> np.ndarray:
-    return sides[..., 0] * sides[..., 1]
+    return sides[0] * sides[1]
 
 
 @plain_kernel("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
@@ -39,7 +45,7 @@ def non_max_suppression(
     while candidates.size and count < chosen.size:
         best = scores.argmax()
         chosen[count], chosen_scores[count] = candidates[best], scores[best]
-        overlaps = _overlaps(boxes[candidates[best]], boxes[candidates])
+        overlaps = _overlaps(boxes[candidates[best], None], boxes[candidates])[0]
         if sigma > 0:
             scores = scores * np.exp(-0.5 / sigma * overlaps * overlaps)
         survives = (overlaps < most_overlap) & (scores > least_score)
@@ -52,15 +58,22 @@ def non_max_suppression(
 @plain_kernel("TFLite_Detection_PostProcess")
 def detection_post_process(layer: Layer, *operands: np.ndarray) -> list[np.ndarray]:
     """Boxes, classes, scores and their count. The slots that are left over hold zeros."""
-    encodings, all_scores, anchors = map(_real, operands, layer.inputs)
+    encodings, all_scores, anchors = operands
     # A first column beyond the classes is the background.
-    scores = all_scores[0, :, -layer.options["num_classes"] :]
-    boxes = _decode(layer, encodings[0], anchors)
+    stored_scores = all_scores[0, :, -layer.options["num_classes"] :]
+
+    # A few of thousands of anchors end up mattering, so only those are turned into real numbers.
+    def boxes_at(sources: np.ndarray) -> np.ndarray:
+        return _decode(
+            layer, _real(encodings[0, sources], layer.inputs[0]), _real(anchors[sources], layer.inputs[2])
+        )
+
     detect = _suppress_by_class if layer.options.get("use_regular_nms") else _suppress_across_classes
-    slots, sources, classes = detect(layer, boxes, scores)
+    slots, sources, classes = detect(layer, boxes_at, stored_scores)
+    found = boxes_at(sources), classes, _real(stored_scores[sources, classes], layer.inputs[1])
     results = [np.zeros(tensor.shape, np.float32) for tensor in layer.outputs[:3]]
-    for result, found in zip(results, (boxes[sources], classes, scores[sources, classes]), strict=True):
-        result[0, slots] = found
+    for result, values in zip(results, found, strict=True):
+        result[0, slots] = values
     return [*results, np.array([len(slots)])]
 
 
@@ -71,39 +84,47 @@ def _real(values: np.ndarray, tensor: Tensor) -> np.ndarray:
 def _decode(layer: Layer, encodings: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Both hold centres and sizes: an encoding shifts its anchor and stretches it."""
     divisors = np.array([layer.options[f"{name}_scale"] for name in "yxhw"], np.float32)
-    changes = encodings[:, :4].astype(np.float64) / divisors
-    centres = (changes[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
-    halves = (0.5 * np.exp(changes[:, 2:]) * anchors[:, 2:]).astype(np.float32)
-    return np.hstack([centres - halves, centres + halves])
+    changes = encodings[..., :4].astype(np.float64) / divisors
+    centres = (changes[..., :2] * anchors[..., 2:] + anchors[..., :2]).astype(np.float32)
+    halves = (0.5 * np.exp(changes[..., 2:]) * anchors[..., 2:]).astype(np.float32)
+    return np.concatenate([centres - halves, centres + halves], axis=-1)
 
 
-def _suppress(layer: Layer, boxes: np.ndarray, scores: np.ndarray, limit: int) -> np.ndarray:
+def _suppress(layer: Layer, boxes_at: BoxesAt, stored_scores: np.ndarray, limit: int) -> np.ndarray:
     """The best boxes, in order, that do not overlap a better one too much. Of equal scores the first wins."""
-    candidates = np.flatnonzero(scores >= np.float32(layer.options["nms_score_threshold"]))
-    candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
-    most_overlap = np.float32(layer.options["nms_iou_threshold"])
+    high_enough = _real(stored_scores, layer.inputs[1]) >= np.float32(layer.options["nms_score_threshold"])
+    last_first = np.flatnonzero(high_enough)[::-1]
+    candidates = last_first[np.argsort(stored_scores[last_first], kind="stable")[::-1]]
     chosen: list[int] = []
     while candidates.size and len(chosen) < limit:
-        best, others = candidates[0], candidates[1:]
-        chosen.append(best)
-        candidates = others[~(_overlaps(boxes[best], boxes[others]) > most_overlap)]
+        contenders, candidates = candidates[:_CONTENDERS], candidates[_CONTENDERS:]
+        boxes = boxes_at(np.concatenate([contenders, np.array(chosen, np.intp)]))
+        clashes = _overlaps(boxes, boxes[: len(contenders)]) > np.float32(layer.options["nms_iou_threshold"])
+        standing = ~clashes[len(contenders) :].any(axis=0)
+        while standing.any() and len(chosen) < limit:
+            best = standing.argmax()
+            chosen.append(contenders[best])
+            standing &= ~clashes[best]
+            standing[best] = False
     return np.array(chosen, np.intp)
 
 
-def _suppress_across_classes(layer: Layer, boxes: np.ndarray, scores: np.ndarray) -> Detections:
+def _suppress_across_classes(layer: Layer, boxes_at: BoxesAt, stored_scores: np.ndarray) -> Detections:
     """Boxes compete by their best class, and each that is chosen has a row of slots for its best classes."""
-    row_length = layer.options["max_classes_per_detection"]
-    chosen = _suppress(layer, boxes, scores.max(axis=1), layer.options["max_detections"])
-    classes = np.argsort(-scores[chosen], kind="stable")[:, :row_length]
+    row_length, tensor = layer.options["max_classes_per_detection"], layer.inputs[1]
+    chosen = _suppress(layer, boxes_at, stored_scores.max(axis=1), layer.options["max_detections"])
+    classes = np.argsort(-_real(stored_scores[chosen], tensor), kind="stable")[:, :row_length]
     slots = row_length * np.arange(len(chosen))[:, None] + np.arange(classes.shape[1])
     return slots, chosen[:, None], classes
 
 
-def _suppress_by_class(layer: Layer, boxes: np.ndarray, scores: np.ndarray) -> Detections:
+def _suppress_by_class(layer: Layer, boxes_at: BoxesAt, stored_scores: np.ndarray) -> Detections:
     """Boxes compete within each class, and then the best of all classes are kept."""
     total = layer.options["max_detections"]
     limit = min(layer.options.get("detections_per_class", DEFAULT_DETECTIONS_PER_CLASS), total)
-    by_class = [_suppress(layer, boxes, column, limit) for column in scores.T]
+    scores = _real(stored_scores, layer.inputs[1])
+    boxes = boxes_at(np.arange(len(scores)))
+    by_class = [_suppress(layer, boxes.__getitem__, column, limit) for column in stored_scores.T]
     sources = np.concatenate(by_class)
     classes = np.repeat(np.arange(len(by_class)), list(map(len, by_class)))
     best = np.argsort(-scores[sources, classes], kind="stable")[:total]
