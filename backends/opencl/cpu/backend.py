@@ -1,6 +1,5 @@
 """CpuAcc: the OpenCL backend on a CPU."""
 
-import logging
 from collections.abc import Sequence
 from typing import cast
 
@@ -15,8 +14,6 @@ from armnn_cli.backends.opencl.driver import open_device
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.protocol import BackendOptions, Ceilings, Workload
 from armnn_cli.network import Graph
-
-log = logging.getLogger("armnn_cli")
 
 
 class CpuAcc(OpenClBackend):

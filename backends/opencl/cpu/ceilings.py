@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.emitter import c_type
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.loops import counting
 from armnn_cli.backends.opencl.cpu.processor import Processor
-from armnn_cli.backends.opencl.ir.expr import Buffer, Type, bitcast, lanes, load, reduce, variable
+from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Product
+from armnn_cli.backends.opencl.ir.expr import Buffer, bitcast, lanes, load, reduce, variable
 from armnn_cli.backends.opencl.ir.stages import Port, Program, Store
 from armnn_cli.backends.protocol import Ceilings, Workload
 
@@ -26,8 +26,11 @@ _MEASURING_S = 0.15
 def measure(processor: Processor, load_steps: Callable[[Sequence[Step], Program], Workload]) -> Ceilings:
     sink = Buffer(processor.workers * 32, np.dtype(np.int32))
     stream = Buffer(_STREAM_BYTES // 4, np.dtype(np.int32))
+    quad_type = processor.instructions.quad_type
+    types = {"float32": FLOAT, "int8": SHORT if quad_type is None else quad_type}
+    products = {name: Product(processor, dtype, _CHAINS, 1) for name, dtype in types.items()}
     steps = [
-        _arithmetic(processor, sink, "float"),
+        *(_arithmetic(product, sink) for product in products.values()),
         _filling(processor, stream),
         _reading(processor, sink, stream),
         *[Step(CpuEmitter(processor), processor.workers, (), "")] * _EMPTY_STEPS,
@@ -38,26 +41,28 @@ def measure(processor: Processor, load_steps: Callable[[Sequence[Step], Program]
     while len(runs) < 3 or time.perf_counter() < end:
         events = workload.profile([])[1]
         runs.append([max(event.end_ns - event.start_ns, 1) for event in events if event.kind == "layer"])
-    float_ns, _, reading_ns, *_ = np.min(runs, axis=0).tolist()
+    *arithmetic_ns, _, reading_ns = np.min(runs, axis=0)[:-_EMPTY_STEPS].tolist()
     operations = 2 * _ROUNDS * _CHAINS * processor.lanes * processor.workers
     return Ceilings(
-        gflops={"float32": operations / float_ns},
+        gflops={
+            name: operations * products[name].pack / ns
+            for name, ns in zip(products, arithmetic_ns, strict=True)
+        },
         gbytes_per_s=_STREAM_BYTES / reading_ns,
         step_us=float(np.median(np.mean(np.array(runs)[:, -_EMPTY_STEPS:], axis=1))) / 1000,
     )
 
 
-def _arithmetic(processor: Processor, sink: Buffer, type: Type) -> Step:
+def _arithmetic(product: Product, sink: Buffer) -> Step:
+    processor, type = product.processor, product.type
     code, width = CpuEmitter(processor), processor.lanes
     index = code.let("tile", processor.workers) * 32 + lanes(width)
     # These are all zero, which the compiler cannot know.
-    seeds = [code.value(bitcast(load(sink, index + chain), type)) for chain in range(_CHAINS + 1)]
-    sums = [code.fresh_name("sum") for _ in range(_CHAINS)]
-    for name, seed in zip(sums, seeds, strict=False):
-        code.line(f"{c_type(type, width)} {name} = {seed};")
+    operand, *starts = (code.value(bitcast(load(sink, index + n), type)) for n in range(_CHAINS + 1))
+    sums = [code.mutable(start, type, width) for start in starts]
     with counting(code, _ROUNDS):
         for name in sums:
-            code.line(f"{name} = {name} * {seeds[-1]} + {seeds[-1]};")
+            code.line(product.dot(name, operand, name if type == "float" else operand))
     code.store(Store(sink, index, bitcast(code.let(" + ".join(sums), None, type, width), "int")))
     return Step(code, processor.workers, (), "")
 

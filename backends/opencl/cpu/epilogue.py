@@ -22,10 +22,10 @@ def is_short(stage: Accumulating) -> bool:
 
 
 class Epilogue:
-    """Takes the sums of up to `shape` rows and columns from `origin` on. The first `used` columns are outputs.
+    """Takes sums for up to `shape` rows and columns from `origin` on. The first `used` columns count.
 
-    A short epilogue is written out for each vector. A longer one is a loop over a copy of the sums, which keeps
-    its constants in registers, compiles much faster, and may use other vectors than the sums came in.
+    A short epilogue is written out for each vector. A longer one is a loop over a copy of the sums, which
+    keeps its constants in registers, compiles much faster, and may use other vectors than the sums came in.
     """
 
     def __init__(

@@ -107,6 +107,10 @@ class Product:
             self._turn(code, sums, left, right)
         return [[code.let(name, None, self.type, width) for name in row] for row in sums]
 
+    def dot(self, total: str, left: str, right: str) -> str:
+        """A statement that adds products to a variable, as dot.cl defines it."""
+        return f"DOT_{STORAGE[self.dtype.name].upper()}({total}, {left}, {right});"
+
     def _turn(self, code: CpuEmitter, sums: list[list[str]], left: Operand, right: Operand) -> None:
         width = self.processor.lanes
         loaded: dict[Expr, str] = {}
@@ -118,7 +122,7 @@ class Product:
                     loaded[index] = code.value(
                         code.let(self._columns(code, right, index), None, self.type, width)
                     )
-                code.line(f"DOT_{STORAGE[self.dtype.name].upper()}({name}, {spread}, {loaded[index]});")
+                code.line(self.dot(name, spread, loaded[index]))
 
     def _columns(self, code: CpuEmitter, right: Operand, index: Expr) -> str:
         width = self.processor.lanes

@@ -1,0 +1,132 @@
+"""Time .tflite models on our backends and on other runtimes, host array in to host array out.
+
+    python -m benchmarks.latency MODEL... [--peer CpuAcc --peer XNNPACK ...]
+
+Each line has every peer's median in ms and then, for each later peer, how many times as fast the first is.
+Peers take turns in several rounds, so that a machine whose speed drifts treats them alike.
+"""
+
+import argparse
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+import armnn_cli
+
+Run = Callable[[], object]
+Inputs = list[np.ndarray]
+Peer = Callable[[bytes, Inputs], Iterator[Run]]
+"""Gives a way to run the model for each of the peer's settings. The fastest one counts."""
+
+
+def median_ms(run: Run, seconds: float) -> float:
+    run()
+    times, end = [], time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
+
+
+def litert_runner(model: bytes, inputs: Inputs, threads: int, **settings: Any) -> Run:
+    interpreter = Interpreter(model_content=model, num_threads=threads, **settings)
+    interpreter.allocate_tensors()
+    sources = [detail["index"] for detail in interpreter.get_input_details()]
+    results = [detail["index"] for detail in interpreter.get_output_details()]
+
+    def run() -> list[np.ndarray]:
+        for index, array in zip(sources, inputs, strict=True):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in results]
+
+    return run
+
+
+def xnnpack(model: bytes, inputs: Inputs) -> Iterator[Run]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for threads in sorted({1, min(4, cores), max(cores // 2, 1), cores}):
+        yield litert_runner(model, inputs, threads)
+
+
+def litert_reference(model: bytes, inputs: Inputs) -> Iterator[Run]:
+    yield litert_runner(model, inputs, 1, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+
+
+def ours(backend: str, model: bytes, inputs: Inputs, **options: Any) -> Iterator[Run]:
+    session = armnn_cli.load(model, list(dict.fromkeys([backend, "CpuRef"])), **options)
+    arrays = session.input_arrays()
+    for array, values in zip(arrays, inputs, strict=True):
+        array[...] = values
+    yield partial(session.run, *arrays)
+
+
+PEERS: dict[str, Peer] = {
+    "CpuAcc": partial(ours, "CpuAcc"),
+    "CpuAcc-1-thread": partial(ours, "CpuAcc", threads=1),
+    "CpuAcc-fast-math": partial(ours, "CpuAcc", fast_math=True),
+    "CpuRef": partial(ours, "CpuRef"),
+    "GpuAcc": partial(ours, "GpuAcc"),
+    "GpuAcc-fp16": partial(ours, "GpuAcc", fp16=True),
+    "XNNPACK": xnnpack,
+    "LiteRT-reference": litert_reference,
+}
+
+
+def random_inputs(model: bytes) -> Inputs:
+    """Floats from -1 to 1, quantized values over their whole type, and indices of 0 or 1."""
+    rng, inputs = np.random.default_rng(0), []
+    for detail in Interpreter(model_content=model).get_input_details():
+        shape, dtype = detail["shape"], np.dtype(detail["dtype"])
+        if dtype.kind == "f":
+            inputs.append(rng.uniform(-1, 1, shape).astype(dtype))
+        else:
+            low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if detail["quantization"][0] else (0, 1)
+            inputs.append(rng.integers(low, high, shape, endpoint=True).astype(dtype))
+    return inputs
+
+
+def compare(model: bytes, peers: list[str], rounds: int, seconds: float) -> list[float]:
+    inputs = random_inputs(model)
+    runs = [(peer, run) for peer in peers for run in PEERS[peer](model, inputs)]
+    times = np.median([[median_ms(run, seconds) for _, run in runs] for _ in range(rounds)], axis=0)
+    return [min(ms for (name, _), ms in zip(runs, times, strict=True) if name == peer) for peer in peers]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
+    parser.add_argument("--peer", action="append", choices=PEERS, help="by default CpuAcc and XNNPACK")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.15, help="for each peer in each round")
+    args = parser.parse_args()
+    peers = args.peer or ["CpuAcc", "XNNPACK"]
+
+    def show(name: str, cells: list[str]) -> None:
+        print(f"{name:40}", *(f"{cell:>18}" for cell in cells), flush=True)
+
+    show("model", [*peers, *(f"/ {peer}" for peer in peers[1:])])
+    ratios = []
+    for path in args.models:
+        try:
+            times = compare(path.read_bytes(), peers, args.rounds, args.seconds)
+        except (armnn_cli.ArmnnError, RuntimeError) as error:
+            show(path.stem, [f"failed: {str(error).splitlines()[0]}"])
+            continue
+        ratios.append([ms / times[0] for ms in times[1:]])
+        show(path.stem, [*(f"{ms:.4g}" for ms in times), *(f"{ratio:.2f}x" for ratio in ratios[-1])])
+    if ratios:
+        means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True)]
+        show("geometric mean", [*[""] * len(peers), *means])
+
+
+if __name__ == "__main__":
+    main()

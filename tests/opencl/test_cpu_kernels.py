@@ -1,0 +1,219 @@
+"""Each of the CPU target's methods, at awkward shapes, against LiteRT."""
+
+import numpy as np
+import pytest
+
+import armnn_cli
+from armnn_cli.backends.opencl.cpu.processor import INSTRUCTION_SETS, Processor
+from tests.model_builder import ModelBuilder, constant, tensor
+from tests.oracle import assert_matches_litert
+
+TYPES = ["float32", "int8", "uint8"]
+ZERO_POINTS = {"int8": -7, "uint8": 131, "int16": 0}
+
+
+class Layers:
+    """Builds layers with random weights, whose outputs spread over their type."""
+
+    def __init__(self, dtype):
+        self.model, self.dtype, self.rng = ModelBuilder(), dtype, np.random.default_rng(1)
+        self.scale = 2**-12 if dtype == "int16" else 2**-5
+
+    def _fields(self, factor=1.0):
+        if self.dtype == "float32":
+            return {}
+        return {"scale": self.scale * factor, "zero_point": ZERO_POINTS[self.dtype]}
+
+    def input(self, *shape):
+        return self.model.input(shape, self.dtype, **self._fields())
+
+    def op(self, op, inputs, **options):
+        return self.model.op(op, inputs, tensor(dtype=self.dtype, **self._fields(1.1)), **options)
+
+    def weights(self, source, shape, axis, values=None):
+        filters, depth = shape[axis], np.prod(shape) / shape[axis]
+        values = self.rng.integers(-127, 128, shape) if values is None else np.broadcast_to(values, shape)
+        scales = self.rng.uniform(0.5, 1, filters) / (100 * depth**0.5)
+        bias = self.rng.integers(-2000, 2000, filters)
+        if self.dtype == "float32":
+            return [
+                constant((values * scales[0]).astype(np.float32)),
+                constant((bias / 2000).astype(np.float32)),
+            ]
+        if self.dtype == "uint8":
+            scales = scales[0]
+            weights = constant((values + 128).astype(np.uint8), scale=scales, zero_point=120)
+        else:
+            weights = constant(values.astype(np.int8), scale=scales, axis=axis)
+        bias_type = np.int64 if self.dtype == "int16" else np.int32
+        return [weights, constant(bias.astype(bias_type), scale=scales * source.scale)]
+
+    def conv(self, source, shape, stride=1, dilation=1, padding="SAME", values=None, **options):
+        """`shape` is that of the weights."""
+        inputs = [source, *self.weights(source, shape, 0, values)]
+        return self.op("CONV_2D", inputs, padding=padding, **sliding(stride, dilation), **options)
+
+    def depthwise(self, source, shape, stride=1, dilation=1, padding="SAME", **options):
+        inputs = [source, *self.weights(source, (1, *shape), 3)]
+        return self.op("DEPTHWISE_CONV_2D", inputs, padding=padding, **sliding(stride, dilation), **options)
+
+    def pool(self, op, source, size, stride, padding="SAME"):
+        options = {"filter_height": size, "filter_width": size, "stride_h": stride, "stride_w": stride}
+        return self.model.op(op, [source], padding=padding, **options)
+
+
+def sliding(stride, dilation):
+    return {
+        "stride_h": stride,
+        "stride_w": stride,
+        "dilation_h_factor": dilation,
+        "dilation_w_factor": dilation,
+    }
+
+
+def methods(model, **options):
+    """Checks the model, and gives the methods that ran it, in order."""
+    session = assert_matches_litert(model, compute=["CpuAcc"], **options)
+    events = session.trace(*session.input_arrays()).events
+    return [event.label for event in events if event.kind == "layer"]
+
+
+def block(layers, source, channels, expanded, taps=3, stride=1):
+    wide = layers.conv(source, (expanded, 1, 1, channels), fused_activation_function="RELU6")
+    wide = layers.depthwise(wide, (taps, taps, expanded), stride, fused_activation_function="RELU6")
+    return layers.conv(wide, (channels, 1, 1, expanded))
+
+
+@pytest.fixture(autouse=True)
+def needs_opencl(cpu_device):
+    pass
+
+
+@pytest.mark.parametrize("dtype", [*TYPES, "int16"])
+def test_convolutions(dtype):
+    layers = Layers(dtype)
+    outputs = [
+        layers.conv(layers.input(2, 13, 11, 3), (19, 3, 3, 3), stride=2),
+        layers.conv(layers.input(1, 9, 10, 5), (3, 2, 4, 5), dilation=2),
+        layers.conv(layers.input(3, 7, 7, 7), (1, 1, 1, 7), stride=3, padding="VALID"),
+        layers.conv(layers.input(1, 1, 301, 6), (40, 1, 5, 6)),
+        layers.conv(layers.input(1, 7, 7, 321), (277, 1, 1, 321)),
+        layers.conv(layers.input(1, 1, 1, 333), (1001, 1, 1, 333)),
+    ]
+    if dtype != "uint8":
+        outputs.append(layers.conv(layers.input(1, 8, 9, 12), (30, 3, 3, 4)))
+    assert set(methods(layers.model.build(*outputs))) >= {"matrix product"}
+
+
+@pytest.mark.parametrize("dtype", [*TYPES, "int16"])
+def test_windows(dtype):
+    layers = Layers(dtype)
+    outputs = [
+        layers.depthwise(layers.input(2, 19, 17, 21), (3, 3, 21), stride=2),
+        layers.depthwise(layers.input(1, 12, 9, 3), (5, 5, 6), dilation=2),
+        layers.depthwise(layers.input(1, 40, 1, 200), (11, 1, 200), padding="VALID"),
+        layers.depthwise(layers.input(1, 7, 7, 530), (3, 3, 530)),
+        layers.pool("MAX_POOL_2D", layers.input(2, 15, 14, 20), 3, 2),
+        layers.pool("AVERAGE_POOL_2D", layers.input(1, 11, 13, 5), 2, 3),
+    ]
+    assert methods(layers.model.build(*outputs)).count("sliding window") == len(outputs)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_chains(dtype):
+    layers = Layers(dtype)
+    first, second = layers.input(1, 58, 50, 8), layers.input(2, 41, 45, 3)
+    residual = layers.op("ADD", [first, block(layers, first, 8, 48)])
+    stem = layers.depthwise(layers.conv(second, (24, 3, 3, 3)), (5, 5, 24), stride=2)
+    model = layers.model.build(residual, layers.conv(stem, (11, 1, 1, 24)))
+    assert methods(model) == ["row by row in cache"] * 2
+
+
+def test_no_chains_without_fusion():
+    layers = Layers("int8")
+    model = layers.model.build(block(layers, layers.input(1, 58, 50, 8), 8, 48))
+    assert methods(model, fusion=False) == ["matrix product", "sliding window", "matrix product"]
+
+
+def test_a_tensor_that_is_also_an_output_is_not_chained_away():
+    layers = Layers("int8")
+    wide = layers.conv(layers.input(1, 58, 50, 8), (48, 1, 1, 8))
+    assert len(methods(layers.model.build(wide, layers.depthwise(wide, (3, 3, 48))))) == 2
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_winograd(dtype):
+    layers = Layers(dtype)
+    source = layers.input(2, 19, 22, 40)
+    outputs = [
+        layers.op("ADD", [source, layers.conv(source, (40, 3, 3, 40))]),
+        layers.conv(layers.input(1, 8, 12, 67), (51, 3, 3, 67), padding="VALID"),
+    ]
+    assert all(method.startswith("Winograd") for method in methods(layers.model.build(*outputs)))
+
+
+@pytest.mark.parametrize(("channels", "method"), [(224, "Winograd 4x4"), (240, "Winograd 2x2")])
+def test_integer_winograd_is_exact_at_the_largest_sums(channels, method):
+    layers = Layers("int8")
+    source = layers.input(1, 16, 16, channels)
+    result = layers.conv(source, (32, 3, 3, channels), values=np.repeat([127, -127], 16)[:, None, None, None])
+    result.scale = 3.0
+    model = layers.model.build(result)
+    extremes = [[np.full(source.shape, value, np.int8)] for value in (-128, 127)]
+    assert_matches_litert(model, *extremes, compute=["CpuAcc"])
+    assert methods(model) == [method]
+
+
+def test_fast_math_takes_larger_squares():
+    layers = Layers("float32")
+    model = layers.model.build(layers.conv(layers.input(1, 36, 36, 64), (64, 3, 3, 64)))
+    assert methods(model, fast_math=True) == ["Winograd 6x6"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_products_of_computed_matrices(dtype):
+    layers = Layers(dtype)
+    outputs = [
+        layers.op("BATCH_MATMUL", [layers.input(3, 37, 21), layers.input(3, 21, 45)]),
+        layers.op("BATCH_MATMUL", [layers.input(2, 50, 64), layers.input(1, 5, 64)], adj_y=True),
+        layers.op("BATCH_MATMUL", [layers.input(33, 130), layers.input(33, 70)], adj_x=True),
+    ]
+    for output in outputs:
+        output.scale = output.scale and 0.5
+    assert methods(layers.model.build(*outputs)).count("matrix product") == len(outputs)
+
+
+def test_every_entry_of_a_table():
+    layers = Layers("int8")
+    source = layers.input(2, 131)
+    gate = layers.model.op("LOGISTIC", [source], tensor(dtype="int8", scale=1 / 256, zero_point=-128))
+    model = layers.model.build(layers.op("MUL", [source, gate]))
+    assert_matches_litert(model, [np.arange(262).astype(np.int8).reshape(2, 131)], compute=["CpuAcc"])
+
+
+def test_float_functions_over_their_whole_range():
+    magnitudes = np.concatenate([np.geomspace(1e-20, 200, 500), [0, 1e30, np.inf, np.nan]])
+    values = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    model = ModelBuilder()
+    source = model.input(values.shape)
+    data = model.build(*(model.op(op, [source]) for op in ("EXP", "LOGISTIC", "TANH")))
+    exp, logistic, tanh = armnn_cli.load(data, ["CpuAcc"]).run(values)
+    with np.errstate(over="ignore"):
+        wide = values.astype(np.float64)
+        np.testing.assert_allclose(exp, np.exp(wide).astype(np.float32), rtol=5e-7, atol=1e-44)
+        np.testing.assert_allclose(logistic, 1 / (1 + np.exp(-wide)), rtol=1e-6, atol=1e-37)
+        np.testing.assert_allclose(tanh, np.tanh(wide), rtol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["avx512_vnni", "neon_dot", "plain"])
+def test_code_for_other_processors(name, monkeypatch):
+    """Their shapes of blocks and of packed weights, with plain arithmetic for instructions that are missing."""
+    processor = Processor(5, INSTRUCTION_SETS[name])
+    monkeypatch.setattr(Processor, "of", lambda *_: processor)
+    outputs, model = [], ModelBuilder()
+    for dtype in TYPES:
+        layers = Layers(dtype)
+        layers.model = model
+        outputs.append(block(layers, layers.input(1, 58, 14, 5), 5, 32))
+        outputs.append(layers.conv(layers.input(1, 9, 9, 3), (19, 3, 3, 3), stride=2))
+    methods(model.build(*outputs))
