@@ -124,7 +124,7 @@ def _first_sample(reader: SampleReader, sources: Sources) -> Sample:
 
 def _say_load_times(model: LoadedModel, load_ms: float) -> None:
     """The lines that scripts around ExecuteNetwork look for."""
-    plan = model.session.plan()
+    plan = model.session.assignment
     optimization_ms = plan.optimize_ms + plan.compile_ms
     console.say(f"Info: Initialization time: {load_ms - optimization_ms:.2f} ms.")
     console.say(f"Info: Optimization time: {optimization_ms:.2f} ms")

@@ -41,7 +41,7 @@ def write_dot(session: Session, settings: Settings, files: FileWriter) -> None:
     from armnn_cli.reports.dot import dot_text
 
     path = settings.model.with_suffix(".dot")
-    files.write(path, dot_text(session.plan()))
+    files.write(path, dot_text(session.assignment))
     console.note(f"wrote the optimized graph to {path}")
 
 

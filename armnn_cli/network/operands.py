@@ -12,6 +12,9 @@ from armnn_cli.network.tensor import Shape, Tensor
 class NotConstant(Exception):
     """The answer depends on values that are known only when the graph runs."""
 
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
 
 def misfit(layer: Layer, tensor: Tensor, problem: str) -> ModelError:
     return ModelError(f"{layer.describe()}: tensor {tensor.name!r} ({tensor.describe()}) {problem}")
@@ -66,7 +69,7 @@ def number_option(layer: Layer, name: str) -> float:
 
 def constant(tensor: Tensor) -> np.ndarray:
     if tensor.data is None:
-        raise NotConstant
+        raise NotConstant(tensor)
     return tensor.data
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import ModelError
 from armnn_cli.network import Graph, Layer, Network, Shape, Tensor, limits
+from armnn_cli.network.operands import require
 from armnn_cli.network.shapes import has_rule, infer_shapes
 from armnn_cli.network.validation import check_memory, check_shaped
 from armnn_cli.optimizer.control import (
@@ -25,23 +26,16 @@ from armnn_cli.optimizer.folding import ConstantFolder
 from armnn_cli.optimizer.resources import Resources
 
 
-def specialise(
-    network: Network, index: int, shapes: Sequence[Shape | None], options: BackendOptions
-) -> Graph:
-    """The network is left as it is, and shares its constants with the copy. None is a shape left open."""
-    inputs = [
-        replace(tensor, data=None, dynamic=True) if shape is None else replace(tensor, data=None, shape=shape)
-        for tensor, shape in zip(network.graphs[index].inputs, shapes, strict=True)
-    ]
+def specialise(network: Network, index: int, arguments: Sequence[Tensor], options: BackendOptions) -> Graph:
+    """A graph that takes the likes of `arguments`, with those that are constants built in.
+
+    The network is left as it is, and shares its constants with the copy.
+    """
     resources = Resources(network)
     while True:
-        layers: list[Layer] = []
-        outputs = _Specialiser(network, resources, options).expand(index, inputs, layers)
+        graph = _Specialiser(network, resources, options).graph(index, arguments)
         if resources.reads_were_right():
-            break
-    graph = Graph(inputs, outputs, layers, network.graphs[index].name)
-    check_memory(graph)
-    return graph
+            return graph
 
 
 class _Specialiser:
@@ -53,7 +47,15 @@ class _Specialiser:
         self._layers_seen = 0
         self._met_unknown_operator = False
 
-    def expand(
+    def graph(self, index: int, arguments: Sequence[Tensor]) -> Graph:
+        inputs = [replace(tensor, data=None) for tensor in arguments]
+        bound = [new if old.data is None else old for old, new in zip(arguments, inputs, strict=True)]
+        layers: list[Layer] = []
+        graph = Graph(inputs, self._expand(index, bound, layers), layers, self._graphs[index].name)
+        check_memory(graph)
+        return graph
+
+    def _expand(
         self, index: int, arguments: Sequence[Tensor], layers: list[Layer], caller: Layer | None = None
     ) -> list[Tensor]:
         """Append a graph's layers, applied to `arguments`. Those inlined for a `caller` stand for it."""
@@ -78,7 +80,7 @@ class _Specialiser:
         layer.operators = tuple(dict.fromkeys([*layer.operators, *folded]))
         if (inlined := _graph_to_inline(layer)) is not None:
             arguments = layer.inputs[1:] if layer.op == "IF" else layer.inputs
-            results = self.expand(inlined, arguments, layers, layer)
+            results = self._expand(inlined, arguments, layers, layer)
             _check_types(f"{layer.describe()} gives", layer.outputs, results)
             return results
         if layer.op in CHILD_OPTIONS:
@@ -96,6 +98,8 @@ class _Specialiser:
             layer.output.shape = ()
             return True
         if layer.op in STATE_OPS:
+            handle = layer.inputs[0]
+            require(layer, handle, handle.size == 1 and not handle.dynamic, "is not a resource handle")
             _set_shapes(layer, self._state_shapes(layer))
             return False
         if not has_rule(layer.op):
@@ -127,10 +131,8 @@ class _Specialiser:
         layers.append(layer)
         if layer.op == "WHILE":
             return self._settle_loop(layer)
-        arguments = layer.inputs[1:]
-        constant = [tensor.data is not None for tensor in arguments]
         for index in child_indices(layer):
-            layer.children[index] = self._child(index, arguments, constant)
+            layer.children[index] = self.graph(index, layer.inputs[1:])
             _check_types(f"{layer.describe()} gives", layer.outputs, layer.children[index].outputs)
         alternatives = zip(*(child.outputs for child in layer.children.values()), strict=True)
         _set_shapes(layer, [_common_shape(tensors) for tensors in alternatives])
@@ -144,10 +146,11 @@ class _Specialiser:
         _check_types(f"the body of {layer.describe()} takes", declared.inputs, layer.inputs)
         _check_types(f"the body of {layer.describe()} gives", declared.outputs, layer.inputs)
         unchanged = [taken is given for taken, given in zip(declared.inputs, declared.outputs, strict=True)]
-        constant = [same and t.data is not None for same, t in zip(unchanged, layer.inputs, strict=True)]
-        carried = list(layer.inputs)
+        carried = [
+            t if same else replace(t, data=None) for same, t in zip(unchanged, layer.inputs, strict=True)
+        ]
         while True:
-            child = self._child(body, carried, constant)
+            child = self.graph(body, carried)
             shapes = [_common_shape(pair) for pair in zip(carried, child.outputs, strict=True)]
             if shapes == [_shape(tensor) for tensor in carried]:
                 break
@@ -155,19 +158,10 @@ class _Specialiser:
                 tensor if shape is not None else replace(tensor, dynamic=True)
                 for tensor, shape in zip(carried, shapes, strict=True)
             ]
-        layer.children = {condition: self._child(condition, carried, constant), body: child}
+        layer.children = {condition: self.graph(condition, carried), body: child}
         _set_shapes(layer, shapes)
         ends = zip(unchanged, layer.inputs, layer.outputs, strict=True)
         return [before if same else after for same, before, after in ends]
-
-    def _child(self, index: int, arguments: Sequence[Tensor], constant: Sequence[bool]) -> Graph:
-        """A graph that takes the likes of `arguments`, with the `constant` ones built in."""
-        inputs = [replace(tensor, data=None) for tensor in arguments]
-        bound = [a if known else i for a, i, known in zip(arguments, inputs, constant, strict=True)]
-        layers: list[Layer] = []
-        child = Graph(inputs, self.expand(index, bound, layers), layers, self._graphs[index].name)
-        check_memory(child)
-        return child
 
 
 def _graph_to_inline(layer: Layer) -> int | None:

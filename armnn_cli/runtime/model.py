@@ -12,7 +12,7 @@ from typing import Any
 
 from armnn_cli.backends.protocol import Backend, BackendOptions
 from armnn_cli.errors import ArmnnError, DeviceError, InputError, ModelError, UnsupportedError
-from armnn_cli.network import Graph, Shape
+from armnn_cli.network import Graph, Tensor
 from armnn_cli.optimizer import RUNTIME, assign, optimize, partition, require_supported, specialise
 from armnn_cli.optimizer.resources import Resources, is_stateful
 from armnn_cli.parsers import parse
@@ -31,7 +31,7 @@ class Model:
     def __init__(self, source: Source, compute: Compute, options: BackendOptions) -> None:
         self.source, self.options, self._compute = source, options, compute
         start = perf_counter()
-        with _memory_errors():
+        with memory_errors():
             self.network = parse(source)
         self._parse_ms = _milliseconds_since(start)
         self._file = _ModelFile(source) if isinstance(source, str | os.PathLike) else None
@@ -55,15 +55,15 @@ class Model:
         """For the entry's own shapes; or for open ones, if those are placeholders too small to work."""
         if entry.awaits_shapes:
             with suppress(InputError):
-                return self.assign(entry, entry.shapes)
-            return self.assign(entry, [None if each.signature else each.shape for each in entry.inputs])
-        return self.assign(entry, entry.shapes)
+                return self.assign(entry, entry.inputs)
+            return self.assign(entry, [replace(each, dynamic=bool(each.signature)) for each in entry.inputs])
+        return self.assign(entry, entry.inputs)
 
-    def assign(self, entry: Entry, shapes: Sequence[Shape | None]) -> Assignment:
+    def assign(self, entry: Entry, arguments: Sequence[Tensor]) -> Assignment:
         backends = self.backends
-        with self.planning, _memory_errors():
+        with self.planning, memory_errors():
             start = perf_counter()
-            graph = self._specialise(entry, shapes)
+            graph = self._specialise(entry, arguments)
             optimize(graph, self.options.fusion)
             placements = assign(graph, backends)
         optimize_ms = _milliseconds_since(start)
@@ -80,7 +80,7 @@ class Model:
                 if part.backend == RUNTIME:
                     continue
                 try:
-                    with self.planning, _memory_errors():
+                    with self.planning, memory_errors():
                         workload = backends[part.backend].compile(part.graph)
                 except (DeviceError, UnsupportedError) as error:
                     return self.compile(_without(part.backend, error, assignment))
@@ -96,14 +96,18 @@ class Model:
     def __setstate__(self, saved: dict[str, Values]) -> None:
         self.state.values = saved["values"]
 
-    def _specialise(self, entry: Entry, shapes: Sequence[Shape | None]) -> Graph:
+    def _specialise(self, entry: Entry, arguments: Sequence[Tensor]) -> Graph:
+        """A misfit is the model's fault unless the caller has had a say in the shapes."""
         try:
-            return specialise(self.network, entry.index, shapes, self.options)
+            return specialise(self.network, entry.index, arguments, self.options)
         except ModelError as error:
-            declared = [tensor.shape for tensor in self.network.graphs[entry.index].inputs]
-            if None in shapes or (list(shapes) == declared and not entry.awaits_shapes):
+            if any(tensor.data is not None for tensor in arguments):
+                raise InputError(str(error)) from error
+            shapes = [tensor.shape for tensor in arguments]
+            as_declared = shapes == [tensor.shape for tensor in self.network.graphs[entry.index].inputs]
+            if any(tensor.dynamic for tensor in arguments) or (as_declared and not entry.awaits_shapes):
                 raise
-            listed = ", ".join(str(list(shape or ())) for shape in shapes)
+            listed = ", ".join(str(list(shape)) for shape in shapes)
             raise InputError(f"the model cannot take inputs of shape {listed}: {error}") from error
 
 
@@ -130,7 +134,7 @@ def out_of_memory(error: MemoryError) -> DeviceError:
 
 
 @contextmanager
-def _memory_errors() -> Iterator[None]:
+def memory_errors() -> Iterator[None]:
     try:
         yield
     except MemoryError as error:

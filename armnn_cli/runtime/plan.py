@@ -10,7 +10,9 @@ from armnn_cli.backends.protocol import Arrays, Backend, Footprint, Workload
 from armnn_cli.network import Graph, Layer, Network, Tensor
 from armnn_cli.network.shapes import has_rule
 from armnn_cli.optimizer import RUNTIME, Part, Placement, walk_graphs
+from armnn_cli.optimizer.assignment import DYNAMIC_BACKEND
 from armnn_cli.optimizer.control import STATE_OPS, contains
+from armnn_cli.optimizer.shape_inputs import shape_inputs
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.program import CompiledPart, Program, computed_by_backends
 from armnn_cli.runtime.state import State
@@ -30,6 +32,7 @@ class Assignment:
     """For the layers of all `graphs`."""
     parse_ms: float
     optimize_ms: float
+    compile_ms: float = 0
 
     @property
     def graphs(self) -> list[tuple[int, Graph]]:
@@ -49,8 +52,14 @@ class Assignment:
         graph = replace(self.graph, outputs=[t for layer in self.graph.layers for t in layer.outputs])
         return Assignment(self.network, self.entry, graph, self.backends, self.placements, 0, 0)
 
+    def awaited_inputs(self) -> set[int]:
+        """Where layers are refused, the positions of inputs whose values would fix their shapes."""
+        is_refused = any(placement.backend is None for placement in self.placements.values())
+        has_reference = any(backend.id == DYNAMIC_BACKEND for backend in self.backends)
+        return shape_inputs(self.graph) if is_refused and not has_reference else set()
+
     def lasting_placements(self) -> dict[Layer, Placement]:
-        """Those of unknown operators, which no other input shapes can change."""
+        """Those of unknown operators, which no other inputs can change."""
         return {layer: placement for layer, placement in self.placements.items() if not has_rule(layer.op)}
 
 
@@ -79,11 +88,6 @@ class Plan(Assignment):
     @property
     def nbytes(self) -> int:
         return self.footprint.arena + self.footprint.weights
-
-    def first_reader(self, tensor: Tensor) -> Backend:
-        """The backend that an input of the graph goes to first."""
-        ids = (part.backend for part in self.workloads if tensor in part.graph.inputs)
-        return {backend.id: backend for backend in self.backends}[next(ids, self.backends[0].id)]
 
     def takes(self, arrays: Sequence[Any]) -> bool:
         """Whether these can be run just as they are."""

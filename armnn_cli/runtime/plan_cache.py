@@ -1,11 +1,14 @@
 """A session's plans, one for each set of input shapes."""
 
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from itertools import count
 
+from armnn_cli.backends.protocol import Arrays
 from armnn_cli.network import Shape
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.model import Model
-from armnn_cli.runtime.plan import Plan
+from armnn_cli.runtime.plan import Assignment, Plan
 
 MAX_PLANS = 16
 MAX_BYTES = 2 << 30
@@ -13,30 +16,37 @@ MAX_BYTES = 2 << 30
 
 
 class PlanCache:
-    """The least recently used go first. A plan that is there is found without waiting for a compile."""
+    """The least recently used go first. A plan that is there is found without waiting for a compile.
+
+    Without CpuRef, a small input that settles a shape is built into the plan, and is part of its key.
+    """
 
     def __init__(self, model: Model, entry: Entry) -> None:
         self._model, self._entry = model, entry
-        self._plans: dict[tuple[Shape, ...], Plan] = {}
+        self._plans: dict[Hashable, Plan] = {}
         self._clock = count(1)
         self._exposed: tuple[Plan, Plan] | None = None
+        self.built_in: frozenset[int] = frozenset()
+        """The positions of the inputs that are built in."""
 
-    def get(self, shapes: tuple[Shape, ...]) -> Plan:
-        plan = self._plans.get(shapes)
+    def get(self, shapes: Sequence[Shape], arrays: Arrays = ()) -> Plan:
+        plan = self._plans.get(self._key(shapes, arrays))
         if plan is None:
             with self._model.planning:
-                plan = self._plans.get(shapes) or self._model.compile(self._model.assign(self._entry, shapes))
-                self.add(shapes, plan)
+                plan = self._plans.get(self._key(shapes, arrays)) or self._make(shapes, arrays)
         plan.last_used = next(self._clock)
         return plan
 
-    def add(self, shapes: tuple[Shape, ...], plan: Plan) -> None:
-        kept, nbytes = {shapes: plan}, plan.nbytes
+    def add(self, assignment: Assignment, arrays: Arrays = ()) -> Plan:
+        plan = self._model.compile(assignment)
+        kept = {self._key([tensor.shape for tensor in plan.graph.inputs], arrays): plan}
+        nbytes = plan.nbytes
         for key, older in sorted(self._plans.items(), key=lambda item: -item[1].last_used):
             nbytes += older.nbytes
             if len(kept) < MAX_PLANS and nbytes <= MAX_BYTES:
                 kept[key] = older
         self._plans = kept
+        return plan
 
     def with_every_output(self, plan: Plan) -> Plan:
         """The plan's twin that returns what every layer computes. Only the latest is kept."""
@@ -44,3 +54,20 @@ class PlanCache:
             if self._exposed is None or self._exposed[0] is not plan:
                 self._exposed = plan, self._model.compile(plan.with_every_output())
             return self._exposed[1]
+
+    def _key(self, shapes: Sequence[Shape], arrays: Arrays) -> Hashable:
+        values = [(position, arrays[position].tobytes()) for position in self.built_in] if arrays else []
+        return *shapes, *values
+
+    def _make(self, shapes: Sequence[Shape], arrays: Arrays) -> Plan:
+        arguments = [
+            replace(each, shape=shape) for each, shape in zip(self._entry.inputs, shapes, strict=True)
+        ]
+        while True:
+            for position in self.built_in if arrays else ():
+                arguments[position].data = arrays[position].copy()
+            assignment = self._model.assign(self._entry, arguments)
+            more = assignment.awaited_inputs() - self.built_in
+            if not (more and arrays):
+                return self.add(assignment, arrays)
+            self.built_in |= more

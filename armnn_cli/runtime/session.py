@@ -14,7 +14,7 @@ from armnn_cli.network import Layer, Shape
 from armnn_cli.optimizer import require_supported
 from armnn_cli.runtime import forking
 from armnn_cli.runtime.entry import Entry, InputShapes, find_entry
-from armnn_cli.runtime.model import Model, out_of_memory
+from armnn_cli.runtime.model import Model, memory_errors, out_of_memory
 from armnn_cli.runtime.plan import Plan
 from armnn_cli.runtime.plan_cache import PlanCache
 from armnn_cli.runtime.streaming import run_in_threads, with_late_errors
@@ -34,15 +34,18 @@ class Session:
         self._model, self._entry = model, entry
         self.source, self.network, self.options = model.source, model.network, model.options
         self.stateful, self.graph_index = model.stateful, entry.index
-        self.forget_devices()
+        self._plans = PlanCache(model, entry)
+        self._last_plan: Plan | None = None
         forking.watch(self)
 
         assignment = model.preview(entry)
         self.inputs, self.outputs = entry.inputs, assignment.outputs
-        if entry.awaits_shapes:
+        if entry.awaits_shapes or assignment.awaited_inputs():
             require_supported(assignment.lasting_placements())
         else:
-            self._plans.add(entry.shapes, model.compile(assignment))
+            assignment = self._last_plan = self._plans.add(assignment)
+        self.assignment = assignment
+        """What loading made of the model: its plan, unless that waits for the first inputs."""
 
     @property
     def backends(self) -> list[Backend]:
@@ -76,11 +79,9 @@ class Session:
 
     def input_arrays(self) -> Outputs:
         """New zeroed arrays that `run` takes with the least copying: pinned, for a GPU."""
-        plan = self.plan()
-        try:
-            return [plan.first_reader(each).host_array(each.shape, each.dtype) for each in plan.graph.inputs]
-        except MemoryError as error:
-            raise out_of_memory(error) from error
+        backend = (self._last_plan or self).backends[0]
+        with memory_errors():
+            return [backend.host_array(tensor.shape, tensor.dtype) for tensor in self.inputs]
 
     def reset(self) -> None:
         """Return the model's variables to what they were when it was loaded."""
@@ -123,7 +124,7 @@ class Session:
     def forget_devices(self) -> None:
         """Drop all that is compiled. The next run compiles again."""
         self._plans = PlanCache(self._model, self._entry)
-        self._last_plan: Plan | None = None
+        self._last_plan = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Session, (self._model, self._entry)
@@ -133,14 +134,13 @@ class Session:
         if plan is not None and plan.takes(values):
             return plan, values
         arrays = self._entry.checked(values)
-        self._last_plan = plan = self.plan([array.shape for array in arrays])
+        plan = self._plans.get([array.shape for array in arrays], arrays)
+        self._last_plan = None if self._plans.built_in else plan
         return plan, arrays
 
 
 def _run_in_batches(items: Iterator[Prepared]) -> Iterator[Outputs]:
     """Each stretch of items of one shape goes to its plan in one piece."""
-    try:
+    with memory_errors():
         for plan, stretch in groupby(items, itemgetter(0)):
             yield from plan.run_many(map(itemgetter(1), stretch))
-    except MemoryError as error:
-        raise out_of_memory(error) from error

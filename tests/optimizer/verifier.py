@@ -27,7 +27,7 @@ def verify(graph):
 def optimized(model):
     """The first graph, verified after each pass."""
     network = parse(model)
-    graph = specialise(network, 0, [tensor.shape for tensor in network.graphs[0].inputs], BackendOptions())
+    graph = specialise(network, 0, network.graphs[0].inputs, BackendOptions())
     verify(graph)
     interface = [tensor.describe() for tensor in graph.outputs]
     editor = Editor(graph)

@@ -113,6 +113,18 @@ def test_a_model_loads_though_its_placeholder_shape_cannot_run():
         session.run(floats(1, 3, 4, 2))
 
 
+def test_inputs_that_settle_a_shape_need_no_fallback(compute):
+    model = ModelBuilder()
+    start, limit, value = (model.input((), "int32") for _ in range(3))
+    steps = model.op("RANGE", [start, model.op("ADD", [limit, 1]), 1])
+    data = model.build(model.op("MUL", [steps, value]))
+    runs = [[np.array(number, np.int32) for number in run] for run in ((0, 3, 2), (1, 5, 2), (0, 3, 7))]
+    session = assert_matches_litert(data, *runs, **compute)
+    assert session.plan_for(*runs[0]) is session.plan_for(*runs[2])
+    with pytest.raises(armnn_cli.InputError, match="RANGE"):
+        session.run(5, 0, 1)
+
+
 def test_threads_share_a_session(compute):
     session = armnn_cli.load(doubler((1, 256), signature=(-1, 256)), **compute)
     inputs = [np.full((1 + number % 2, 256), number, np.float32) for number in range(400)]

@@ -85,6 +85,13 @@ def test_reading_a_variable_that_has_no_value_is_an_error():
         armnn_cli.load(model.build(read(model)), "CpuRef").run()
 
 
+def test_a_handle_must_be_one_value():
+    model = ModelBuilder()
+    data = model.build(model.op("READ_VARIABLE", [model.input((2,), "int32")], tensor((2,), "int32")))
+    with pytest.raises(armnn_cli.ModelError, match="is not a resource handle"):
+        armnn_cli.load(data, "CpuRef")
+
+
 def test_signatures_share_variables_and_name_their_tensors():
     add = armnn_cli.load(accumulator(), "CpuRef", signature="add")
     peek = add.signature("peek")

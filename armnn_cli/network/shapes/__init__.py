@@ -16,6 +16,6 @@ from armnn_cli.network.shapes import (  # noqa: F401
     stablehlo,
     windows,
 )
-from armnn_cli.network.shapes.registry import check_operand_count, has_rule, infer_shapes
+from armnn_cli.network.shapes.registry import awaited_operand, check_operand_count, has_rule, infer_shapes
 
-__all__ = ["check_operand_count", "has_rule", "infer_shapes"]
+__all__ = ["awaited_operand", "check_operand_count", "has_rule", "infer_shapes"]

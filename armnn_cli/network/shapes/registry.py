@@ -7,7 +7,7 @@ from typing import TypeVar
 from armnn_cli.errors import ModelError
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.operands import NotConstant
-from armnn_cli.network.tensor import ABSENT, Shape
+from armnn_cli.network.tensor import ABSENT, Shape, Tensor
 
 Infer = Callable[[Layer], Shape | list[Shape]]
 """Gives the one output's shape, or a list with a shape for each output."""
@@ -52,6 +52,16 @@ def infer_shapes(layer: Layer) -> list[Shape] | None:
     if len(shapes) != len(layer.outputs):
         raise ModelError(f"{layer.describe()}: has {len(layer.outputs)} outputs, but gives {len(shapes)}")
     return shapes
+
+
+def awaited_operand(layer: Layer) -> Tensor | None:
+    """The first operand whose values the outputs' shapes wait for."""
+    try:
+        if not any(tensor.dynamic for tensor in layer.inputs):
+            RULES[layer.op].infer(layer)
+    except NotConstant as error:
+        return error.tensor
+    return None
 
 
 def check_operand_count(layer: Layer) -> None:
