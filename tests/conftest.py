@@ -7,6 +7,7 @@ BACKENDS = ["CpuRef", "CpuAcc", "GpuAcc"]
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="how many seeds the random models are drawn from")
+    parser.addoption("--gpu", action="store_true", help="run GpuAcc on a GPU, not on the CPU device")
 
 
 def pytest_generate_tests(metafunc):
@@ -33,11 +34,20 @@ def cpu_device(private_cache):
     return indices[0]
 
 
+@pytest.fixture
+def gpu_acc(request):
+    """Arguments for `armnn_cli.load` that name GpuAcc alone: on the CPU device, unless `--gpu` is given."""
+    on_gpu = request.config.getoption("gpu")
+    return {"compute": ["GpuAcc"], "device": None if on_gpu else request.getfixturevalue("cpu_device")}
+
+
 @pytest.fixture(params=BACKENDS)
 def compute(request):
-    """Arguments for `armnn_cli.load` that name one backend alone. GpuAcc's kernels run on the CPU device."""
+    """Arguments for `armnn_cli.load` that name one backend alone."""
     if request.param == "CpuRef":
         return {"compute": ["CpuRef"]}
+    if request.param == "GpuAcc":
+        return request.getfixturevalue("gpu_acc")
     return {"compute": [request.param], "device": request.getfixturevalue("cpu_device")}
 
 

@@ -22,6 +22,10 @@ _HEAD = """\
 """
 
 
+def with_definitions(source: str, machine: Machine) -> str:
+    return _HEAD.format(group_size=machine.group_size) + source
+
+
 class Gpu:
     """A device, with what all programs on it share."""
 
@@ -38,8 +42,8 @@ class Gpu:
     def build(self, source: str) -> cl.Program:
         # Quantizing divides, and must round as the host does.
         exact = self.device.cl_device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        head = _HEAD.format(group_size=self.machine.group_size)
-        return self.device.build(head + source, "-cl-fp32-correctly-rounded-divide-sqrt" if exact else "")
+        options = "-cl-fp32-correctly-rounded-divide-sqrt" if exact else ""
+        return self.device.build(with_definitions(source, self.machine), options)
 
     def buffer(self, size: int) -> cl.Buffer:
         return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)

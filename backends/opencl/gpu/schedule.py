@@ -14,7 +14,7 @@ from armnn_cli.backends.opencl.gpu.reductions import split_long_reduction
 from armnn_cli.backends.opencl.gpu.tensor_cores.operands import operands_of
 from armnn_cli.backends.opencl.gpu.tensor_cores.prologue import Prologue
 from armnn_cli.backends.opencl.gpu.tensor_cores.step import Contraction
-from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling, ranked
+from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling, best_tiling, ranked
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, walk
 from armnn_cli.backends.opencl.ir.stages import Convolution, Map, Program, Stage, Window
 
@@ -97,7 +97,7 @@ def _loaded(expressions: list[Expr]) -> set[Buffer]:
 def make_step(entry: Entry, machine: Machine, tuned: Mapping[Problem, Tiling]) -> Step:
     if isinstance(entry, Contraction):
         problem = entry.problem
-        return entry.step(tuned.get(problem) or ranked(problem, machine)[0][1], machine)
+        return entry.step(tuned.get(problem) or best_tiling(problem, machine), machine)
     if isinstance(entry, Convolution):
         return map_step(entry.as_kind(_ChannelsLast), machine, "contraction")
     if not entry.layers:

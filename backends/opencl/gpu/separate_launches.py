@@ -8,10 +8,17 @@ import pyopencl as cl
 
 from armnn_cli.backends.opencl.codegen.linker import Function, Image
 from armnn_cli.backends.opencl.gpu.executable import Executable, Gpu, Run, Timeline
+from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.protocol import Arrays, Event
 
 
-def kernel_source(number: int, function: Function, local_bytes: int) -> str:
+def kernel_source(image: Image, machine: Machine) -> str:
+    return "".join(
+        _kernel(number, function, machine.local_bytes) for number, function in enumerate(image.functions)
+    )
+
+
+def _kernel(number: int, function: Function, local_bytes: int) -> str:
     places = [f"global char* base{at}, ulong offset{at}" for at in range(len(function.pointer_types))]
     pointers = [
         f"  {type} b{at} = ({type})(base{at} + offset{at});" for at, type in enumerate(function.pointer_types)
@@ -24,11 +31,7 @@ def kernel_source(number: int, function: Function, local_bytes: int) -> str:
 class SeparateLaunches(Executable):
     def __init__(self, gpu: Gpu, image: Image) -> None:
         super().__init__(gpu, image)
-        local_bytes = gpu.machine.local_bytes
-        kernels = [
-            kernel_source(number, function, local_bytes) for number, function in enumerate(image.functions)
-        ]
-        self.program = gpu.build("".join(kernels))
+        self.program = gpu.build(kernel_source(image, gpu.machine))
 
     def new_run(self) -> Run:
         return _Run(self)

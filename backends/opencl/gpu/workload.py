@@ -17,6 +17,8 @@ from armnn_cli.errors import DeviceError
 _LARGEST_BATCH = 64
 _BATCH_BYTES = 1 << 29
 _TRIAL_ITEMS = 32
+_SLOWER_THAN_STREAM = 2
+"""A batch needs a compile of its own, which pays only if runs take this much longer than their inputs."""
 
 
 class _Pool:
@@ -84,7 +86,7 @@ class GpuWorkload(Workload):
                 ready = time.perf_counter()
             if count < _TRIAL_ITEMS:
                 return
-            if running > 2 * waiting and (pool := self._batch_pool()):
+            if running > _SLOWER_THAN_STREAM * waiting and (pool := self._batch_pool()):
                 yield from self._run_batches(pool, items)
                 return
 

@@ -261,3 +261,7 @@ def ranked(problem: Problem, machine: Machine, count: int | None = 1) -> list[tu
     candidates = Candidates(problem, machine)
     times = candidates.nanoseconds()
     return [(float(times[index]), candidates[index]) for index in np.argsort(times, kind="stable")[:count]]
+
+
+def best_tiling(problem: Problem, machine: Machine) -> Tiling:
+    return ranked(problem, machine)[0][1]

@@ -1,0 +1,69 @@
+"""Small models that between them take every path of the GPU target."""
+
+import numpy as np
+
+from tests.model_builder import constant
+from tests.opencl.layers import Layers, block
+
+
+def convolutions(dtype):
+    layers = Layers(dtype)
+    outputs = [
+        layers.conv(layers.input(2, 9, 7, 3), (19, 3, 3, 3), stride=2),
+        layers.conv(layers.input(1, 6, 5, 6), (3, 2, 4, 6), dilation=2),
+        layers.conv(layers.input(1, 3, 3, 200), (24, 1, 1, 200)),
+        layers.conv(layers.input(1, 1, 1, 333), (35, 1, 1, 333)),
+    ]
+    if dtype != "uint8":
+        outputs.append(layers.conv(layers.input(1, 4, 5, 12), (6, 3, 3, 4)))
+    return layers.model.build(*outputs)
+
+
+def inverted_residuals(dtype):
+    """Windows after convolutions; one of the convolutions is also read by another layer."""
+    layers = Layers(dtype)
+    source = layers.input(2, 9, 11, 8)
+    residual = layers.op("ADD", [source, block(layers, source, 8, 24)])
+    shared = layers.conv(residual, (20, 1, 1, 8))
+    return layers.model.build(layers.pool("MAX_POOL_2D", shared, 3, 2), shared)
+
+
+def squeeze_and_excite(dtype):
+    layers = Layers(dtype)
+    features = layers.depthwise(layers.input(1, 7, 6, 16), (5, 5, 16))
+    means = layers.op("MEAN", [features, [1, 2]], keep_dims=True)
+    scaled = layers.op("MUL", [features, layers.conv(means, (16, 1, 1, 16))])
+    return layers.model.build(layers.conv(scaled, (10, 1, 1, 16)))
+
+
+def attention(dtype="float32"):
+    """A layer norm that two layers read, products of computed operands, and a softmax."""
+    layers = Layers(dtype)
+    op, tokens = layers.op, layers.input(2, 36, 32)
+    centred = op("SUB", [tokens, op("MEAN", [tokens, [2]], keep_dims=True)])
+    variance = op("MEAN", [op("SQUARE", [centred]), [2]], keep_dims=True)
+    normed = op("MUL", [centred, op("RSQRT", [op("ADD", [variance, constant(np.float32(1e-3))])])])
+    keys = op("FULLY_CONNECTED", [normed, *layers.weights(normed, (22, 32), 0)], keep_num_dims=True)
+    weights = op("SOFTMAX", [op("BATCH_MATMUL", [keys, keys], adj_y=True)], beta=1.0)
+    return layers.model.build(op("BATCH_MATMUL", [weights, normed]))
+
+
+def long_reductions(dtype="float32"):
+    layers = Layers(dtype)
+    return layers.model.build(
+        layers.op("REDUCE_MAX", [layers.input(6301, 3), [0]]),
+        layers.op("SOFTMAX", [layers.input(2, 3001)], beta=1.0),
+    )
+
+
+CASES = [
+    *[
+        (build, dtype)
+        for build in (convolutions, inverted_residuals)
+        for dtype in ("float32", "int8", "uint8")
+    ],
+    (squeeze_and_excite, "float32"),
+    (squeeze_and_excite, "int8"),
+    (attention, "float32"),
+    (long_reductions, "float32"),
+]

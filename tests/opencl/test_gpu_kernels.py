@@ -1,0 +1,116 @@
+"""The GPU target's kernels. Those for tensor cores run only with `--gpu`, on an NVIDIA card."""
+
+import random
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import armnn_cli
+from armnn_cli.backends.opencl.codegen.linker import Argument, Call
+from armnn_cli.backends.opencl.fusion import fuse
+from armnn_cli.backends.opencl.gpu import schedule
+from armnn_cli.backends.opencl.gpu.compiler import Compilation
+from armnn_cli.backends.opencl.gpu.machine import Machine
+from armnn_cli.backends.opencl.gpu.one_launch_source import tiles_awaited
+from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import ranked
+from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.protocol import BackendOptions
+from tests.opencl import gpu_models
+from tests.opencl.gpu_models import CASES
+from tests.oracle import Oracle, assert_matches_litert
+
+H100 = Machine(512, 132, 96 * 1024, nvidia=True)
+
+
+@pytest.mark.parametrize(("build", "dtype"), CASES)
+def test_results(gpu_acc, build, dtype):
+    assert_matches_litert(build(dtype), **gpu_acc)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("build", "dtype"), CASES)
+def test_any_tiling_that_tuning_may_choose(request, monkeypatch, tmp_path, build, dtype, seed):
+    if not request.config.getoption("gpu"):
+        pytest.skip("tensor cores need --gpu")
+    choice = random.Random(seed).choice
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(
+        schedule, "best_tiling", lambda problem, machine: choice(ranked(problem, machine, None))[1]
+    )
+    assert_matches_litert(build(dtype), compute=["GpuAcc"])
+
+
+@pytest.mark.parametrize("build", [gpu_models.inverted_residuals, gpu_models.attention])
+def test_half_precision_is_close_but_not_the_same(gpu_acc, build):
+    model = build("float32")
+    exact = armnn_cli.load(model, **gpu_acc)
+    inputs = Oracle(model).random_inputs(np.random.default_rng(0))
+    half = assert_matches_litert(model, inputs, tolerance=5e-3, fp16=True, **gpu_acc)
+    assert not np.allclose(half.run(*inputs)[0], exact.run(*inputs)[0], rtol=1e-5, atol=0)
+
+
+def methods_on_h100(model, **options):
+    options = BackendOptions(**options)
+    graph = armnn_cli.load(model, compute=["CpuRef"]).plan().graph
+    program = Lowering(options, has_doubles=True).lower(graph)
+    image = Compilation(H100, fuse(program), options).image({})
+    return [call.label for call in image.calls if call.layers]
+
+
+def test_neighbours_share_a_step_on_tensor_cores():
+    assert methods_on_h100(gpu_models.inverted_residuals("int8")) == [
+        "tensor cores + window",
+        "tensor cores",
+        "tensor cores + window",
+    ]
+    assert methods_on_h100(gpu_models.attention()) == [
+        "map + tensor cores",
+        "tensor cores",
+        "map + tensor cores",
+    ]
+
+
+def test_no_steps_are_shared_without_fusion():
+    assert set(methods_on_h100(gpu_models.inverted_residuals("int8"), fusion=False)) == {
+        "tensor cores",
+        "window",
+    }
+
+
+def test_a_step_waits_only_where_it_shares_memory_with_a_running_one():
+    def call(tiles, read, written):
+        arguments = (
+            Argument("global const float*", "arena", read, 100),
+            Argument("global float*", "arena", written, 100),
+        )
+        return Call(0, arguments, tiles, (), "")
+
+    reads_the_same, needs_the_first, overwrites_its_input = (
+        call(5, 0, 200),
+        call(7, 100, 300),
+        call(1, 400, 150),
+    )
+    assert tiles_awaited([call(3, 0, 100), reads_the_same, needs_the_first, overwrites_its_input]) == [
+        0,
+        0,
+        8,
+        15,
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
+def test_portable_kernels_have_no_races_and_stay_in_bounds(pytestconfig):
+    command = [
+        "oclgrind",
+        "--data-races",
+        "--uniform-writes",
+        sys.executable,
+        "-m",
+        "tests.opencl.oclgrind_run",
+    ]
+    result = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, timeout=900)
+    assert (result.stderr, result.returncode) == ("", 0)
+    assert result.stdout.split() == ["right"] * len(CASES)
