@@ -61,6 +61,8 @@ FUNCTIONS = frozenset(
 ints, taken in 64 bits; `exact_mul` is a floating-point product that is never fused with a sum."""
 
 Space = Literal["global", "local", "private"]
+_LEAST_BRANCHED_WIDTH = 8
+"""From this width on, a guarded vector is first tried whole, and taken apart only at an edge."""
 
 
 def c_type(type: str, width: int = 1) -> str:
@@ -90,6 +92,22 @@ def lane_variable(expr: Expr) -> Expr | None:
     """The lanes that a vector depends on, unless it is a vector through something opaque as well."""
     vectors = [node for node in expr.free if node.width > 1]
     return vectors[0] if len(vectors) == 1 and vectors[0].op == "lanes" else None
+
+
+def _guard_at_ends(guard: Expr) -> tuple[Expr, Expr] | None:
+    """For limits on a vector's position: whether all lanes are within them, and whether any can be."""
+    if guard.width == 1:
+        return guard, guard
+    if guard.op == "and":
+        left, right = map(_guard_at_ends, guard.args)
+        return (left[0] & right[0], left[1] & right[1]) if left and right else None
+    lane = lane_variable(guard)
+    if lane is None or guard.op not in ("less", "less_equal") or guard.args[0].type != "int":
+        return None
+    if any(stride_along(side, lane) is None for side in guard.args):
+        return None
+    first, last = (substitute(guard, {lane: end}) for end in (0, lane.high))
+    return first & last, first | last
 
 
 class Emitter:
@@ -216,6 +234,16 @@ class Emitter:
         if first is not None and guard.width == 1:
             self._guarded(self._condition(guard), self.write(buffer, first, value, width))
             return
+        ends = _guard_at_ends(guard) if first is not None and width >= _LEAST_BRANCHED_WIDTH else None
+        if first is None or ends is None:
+            self._store_lanes(store, value, width)
+            return
+        self._guarded(self.value(ends[0]), self.write(buffer, first, value, width))
+        with self.block(f"if (!{self.value(ends[0])} && {self.value(ends[1])})"):
+            self._store_lanes(store, value, width)
+
+    def _store_lanes(self, store: Store, value: str, width: int) -> None:
+        buffer, index, guard = store.buffer, store.index, store.guard
         for lane in range(width):
             text = self.write(buffer, self._in_lane(index, lane), f"({value}).s{lane:x}", 1)
             self._guarded(self._condition(self._in_lane(guard, lane)), text)
@@ -243,7 +271,14 @@ class Emitter:
         first = self._contiguous_from(index) if node.width > 1 else index
         if first is not None and guard.width == 1:
             return self._read_where(node.value, first, guard, node.width)
-        return self.gather(node)
+        ends = _guard_at_ends(guard) if first is not None and node.width >= _LEAST_BRANCHED_WIDTH else None
+        if first is None or ends is None:
+            return self.gather(node)
+        name, whole = self.fresh_name(), self._read_where(node.value, first, ends[0], node.width)
+        self.line(f"{c_type(node.type, node.width)} {name} = {whole};")
+        with self.block(f"if (!{self.value(ends[0])} && {self.value(ends[1])})"):
+            self.line(f"{name} = {self.gather(node)};")
+        return name
 
     def _read_where(self, buffer: Buffer, index: Expr, guard: Expr, width: int) -> str:
         text = self.read(buffer, index, width)

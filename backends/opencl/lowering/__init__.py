@@ -22,6 +22,7 @@ from armnn_cli.backends.opencl.lowering import (  # noqa: F401
     scatters,
     selection,
     spectra,
+    top_k,
     transposed_convolutions,
     unary,
 )

@@ -2,11 +2,13 @@
 
 import math
 import operator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from armnn_cli.backends.opencl.ir.expr import Combine, Expr, apply, cast, reduce, select, variable
+from armnn_cli.backends.opencl.ir.expr import TRUE, Combine, Expr, apply, cast, reduce, select, variable
+from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
 from armnn_cli.backends.opencl.lowering.numbers import NUMBERS
 from armnn_cli.backends.opencl.lowering.reducing import Reduction
@@ -28,7 +30,7 @@ _COMBINES: dict[str, Combine] = {
 }
 _MOST_RESCALED_FACTORS = 256
 _RESCALED_AT_ONCE = 12
-_SUMMED_AT_ONCE = 32
+_SUMMED_AT_ONCE = 16
 
 
 @rule("REDUCE_ALL", "REDUCE_ANY")
@@ -140,25 +142,25 @@ def _running_sums(build: Builder, source: Tensor, output: Tensor, reverse: bool,
     length = min(count, _SUMMED_AT_ONCE)
     blocks = -(-count // length)
 
-    def term(at: Position, step: Expr, taken: Expr) -> Expr:
-        return build.read(source, (at[0], count - 1 - step if reverse else step, at[2]), taken)
+    def block_sum(outer: Expr, block: Expr, inner: Expr, counts: Callable[[Expr], Expr]) -> Expr:
+        other = variable("other", length)
+        step = block * length + other
+        return reduce(
+            "add", select(counts(other), build.read(source, (outer, step, inner), step < count), 0), other
+        )
 
-    def block_total(at: Position) -> Expr:
-        inner = variable("inner", length)
-        step = at[1] * length + inner
-        return reduce("add", term(at, step, step < count), inner)
+    outer, block, own, inner = at = coordinates((before, blocks, length, after))
 
-    wide = np.float32 if value_type(source.dtype) == "float" else source.dtype
-    totals, starts = (build.temporary((before, blocks, after), wide) for _ in range(2))
+    def precedes(other: Expr) -> Expr:
+        first, second = (own, other) if reverse else (other, own)
+        return first < second if exclusive else first <= second
+
+    total = block_sum(outer, block, inner, precedes)
     if blocks > 1:
-        build.compute(totals, block_total)
-        _running_sums(build, totals, starts, reverse=False, exclusive=True)
-
-    def running_sum(at: Position) -> Expr:
-        own, inner = count - 1 - at[1] if reverse else at[1], variable("inner", length)
-        step = own // length * length + inner
-        value = term(at, step, step < count)
-        total = reduce("add", select(step < own if exclusive else step <= own, value, 0), inner)
-        return total + build.read(starts, (at[0], own // length, at[2])) if blocks > 1 else total
-
-    build.compute(output, running_sum, source.shape)
+        wide = np.float32 if total.type == "float" else source.dtype
+        totals, starts = (build.temporary((before, blocks, after), wide) for _ in range(2))
+        build.compute(totals, lambda at: block_sum(at[0], at[1], at[2], lambda _: TRUE))
+        _running_sums(build, totals, starts, reverse, exclusive=True)
+        total = total + build.read(starts, (outer, block, inner))
+    step = block * length + own
+    build.map(at, build.store(output, flatten((outer, step, inner), source.shape), total, step < count))

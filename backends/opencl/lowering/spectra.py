@@ -3,12 +3,17 @@
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, reduce, select, variable
-from armnn_cli.backends.opencl.lowering.builder import Builder, Position, looked_up
-from armnn_cli.backends.opencl.lowering.positions import require_affordable
+from armnn_cli.backends.opencl.lowering.builder import Builder, Position, constant, looked_up
+from armnn_cli.backends.opencl.lowering.contraction import Operands, float_contraction
+from armnn_cli.backends.opencl.lowering.matrices import dense
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.reference.number_types import require_type
+from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Shape, Tensor
 from armnn_cli.network.operands import integers
+
+_WIDEST, _TALLEST = 1024, 64
+"""Beyond these, CpuRef's fast transform wins over plain sums."""
 
 
 def _as_pairs(build: Builder, tensor: Tensor, shape: Shape) -> Tensor:
@@ -38,24 +43,21 @@ def _length(real: Expr, imaginary: Expr) -> Expr:
 
 @rule("RFFT2D")
 def real_fft(layer: Layer, build: Builder) -> None:
-    """The plain sums, along the rows and then down the columns."""
+    """The plain sums: along the rows as a matrix product, and then down the columns."""
     source, (height, width) = layer.inputs[0], integers(layer, 1)
     require_type([source], ["float32"])
     given_height, given_width = source.shape[-2:]
-    rows, columns, frequencies = min(height, given_height), min(width, given_width), width // 2 + 1
+    if max(width, given_width) > _WIDEST or min(height, given_height) > _TALLEST:
+        raise UnsupportedError(f"no kernel for a transform of more than {_TALLEST} by {_WIDEST} values")
+    rows, frequencies = min(height, given_height), width // 2 + 1
     planes = layer.output.size // (height * frequencies)
-    require_affordable(layer.output.size * (rows + columns), source.size + layer.output.size)
-    source = build.reshaped(source, (planes, given_height, given_width))
-    across = build.temporary((planes, rows, frequencies * 2), np.float32)
-    angles = np.outer(np.arange(columns), np.arange(frequencies)) * (-2 * np.pi / width)
-    waves = np.stack([np.cos(angles), np.sin(angles)], -1)
-
-    def along_row(at: Position) -> Expr:
-        x = variable("x", columns)
-        wave = looked_up(waves, x * frequencies * 2 + at[2], np.float32)
-        return reduce("add", build.read(source, (at[0], at[1], x)) * wave, x)
-
-    build.compute(across, along_row)
+    across = build.temporary((planes, given_height, frequencies * 2), np.float32)
+    operands = Operands(source, _waves(width, given_width), None, 0, planes * given_height)
+    dense(build, float_contraction(build, operands, asymmetric=False), across)
+    pairs = _as_pairs(build, layer.output, (planes, height, frequencies))
+    if height == given_height == 1:
+        build.view(pairs, across)
+        return
     turns = np.arange(height) * (-2 * np.pi / height)
 
     def down_column(at: Position) -> Expr:
@@ -66,4 +68,12 @@ def real_fft(layer: Layer, build: Builder) -> None:
         own, other = (build.read(across, (plane, y, horizontal * 2 + which)) for which in (part, 1 - part))
         return reduce("add", own * cosine + other * select(part > 0, sine, -sine), y)
 
-    build.compute(_as_pairs(build, layer.output, (planes, height, frequencies)), down_column)
+    build.compute(pairs, down_column)
+
+
+def _waves(width: int, given_width: int) -> Tensor:
+    """A cosine's and a sine's row for each frequency. Inputs beyond the width count for nothing."""
+    columns, turns = np.arange(given_width), np.arange(width) * (-2 * np.pi / width)
+    steps = np.outer(np.arange(width // 2 + 1), columns) % width
+    waves = np.stack([wave(turns).astype(np.float32)[steps] for wave in (np.cos, np.sin)], 1)
+    return constant((waves * (columns < width)).reshape(-1, given_width))
