@@ -61,6 +61,7 @@ FUNCTIONS = frozenset(
 ints, taken in 64 bits; `exact_mul` is a floating-point product that is never fused with a sum."""
 
 Space = Literal["global", "local", "private"]
+_DATA = ("load", "reduce", "mul")
 _LEAST_BRANCHED_WIDTH = 8
 """From this width on, a guarded vector is first tried whole, and taken apart only at an edge."""
 
@@ -321,6 +322,13 @@ class Emitter:
 
     def _linear(self, node: Expr) -> str:
         factors, offset = node.value
+        if (node.low, node.high) == (INT_MIN, INT_MAX) and any(term.op in _DATA for term in node.args):
+            # Data may wrap around, as it does in LiteRT. A compiler takes it that signed sums never do.
+            parts = [
+                f"as_{c_type('uint', term.width)}({self.value(term)}) * {factor % 2**32}u"
+                for term, factor in zip(node.args, factors, strict=True)
+            ]
+            return f"as_{c_type('int', node.width)}({' + '.join(parts)} + {offset % 2**32}u)"
         parts = [
             self.value(term) if factor == 1 else f"{self.value(term)} * {literal(factor, 'int')}"
             for term, factor in zip(node.args, factors, strict=True)
