@@ -330,10 +330,10 @@ class Emitter:
             ]
             return f"as_{c_type('int', node.width)}({' + '.join(parts)} + {offset % 2**32}u)"
         parts = [
-            self.value(term) if factor == 1 else f"{self.value(term)} * {literal(factor, 'int')}"
+            self.value(term) if factor == 1 else f"{self.value(term)} * {self.value(const(factor), node.width)}"
             for term, factor in zip(node.args, factors, strict=True)
         ]
-        return " + ".join([*parts, literal(offset, "int")] if offset else parts)
+        return " + ".join([*parts, self.value(const(offset), node.width)] if offset else parts)
 
     def _floor_divide(self, node: Expr) -> str:
         # Unsigned division rounds down and is the cheaper one, so lift the index above zero for it.
