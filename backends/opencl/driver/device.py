@@ -135,6 +135,8 @@ def _candidates(kind: Kind, index: int | None) -> list[DeviceInfo]:
         return [chosen]
     candidates = [device for device in list_devices() if device.kind == kind]
     if not candidates:
+        if kind == "cpu":
+            pocl.require_room(pocl.ROOM_TO_START)  # Without it, PoCL offers no device.
         advice = f"; {INSTALL_POCL}" if kind == "cpu" else ""
         raise NoDeviceError(f"no OpenCL driver offers a {kind.upper()}{advice}")
     return candidates

@@ -60,7 +60,7 @@ def work_folder() -> Path | None:
 def require_room(nbytes: int) -> None:
     folder = work_folder()
     if folder is None:
-        raise DeviceError("PoCL needs a writable cache or temporary folder, and there is none")
+        raise DeviceError("PoCL needs a cache or temporary folder that is writable and has room")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # The user may have cleared the cache.
         _try_to_fill(folder, nbytes)
@@ -94,6 +94,8 @@ def reuse_generic_code(program: cl.Program, binary: bytes, device: cl.Device) ->
 def _claim_folder(parent: Path) -> Path:
     if hasattr(os, "ST_NOEXEC") and os.statvfs(parent).f_flag & os.ST_NOEXEC:
         raise PermissionError(f"{parent} does not let programs run")
+    if shutil.disk_usage(parent).free < 2 * ROOM_TO_COMPILE:
+        raise OSError(f"{parent} is nearly full")
     _try_to_fill(parent, ROOM_TO_START)
     folder = Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=parent))
     atexit.register(_remove_own, folder, os.getpid())
