@@ -22,6 +22,7 @@ from armnn_cli.backends.opencl.ir.expr import (
 from armnn_cli.backends.opencl.ir.indexing import broadcast_index, coordinates, flatten
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 from armnn_cli.backends.opencl.lowering import storage
+from armnn_cli.backends.opencl.lowering.numbers import require_one_dtype
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Quantization, Shape, Tensor
@@ -135,8 +136,7 @@ class Builder:
             self.compute(output, lambda at: function(*[self.read(each, at) for each in operands]))
 
     def view(self, output: Tensor, source: Tensor) -> None:
-        if output.dtype != source.dtype:
-            raise UnsupportedError(f"no kernel for {source.dtype.name} with {output.dtype.name}")
+        require_one_dtype(source, output)
         self._lowered.views[self.buffer(output)] = self.buffer(source)
 
     def check(self, count: int, is_wrong: Callable[[Expr], Expr], problem: str) -> None:

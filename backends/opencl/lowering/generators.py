@@ -2,7 +2,7 @@
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, cast, const, select
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
-from armnn_cli.backends.opencl.lowering.numbers import INTEGERS, unchanged
+from armnn_cli.backends.opencl.lowering.numbers import INTEGERS, require_one_dtype, unchanged
 from armnn_cli.backends.opencl.lowering.padding import read_or
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.storage import value_type
@@ -46,8 +46,7 @@ def broadcast_args(layer: Layer, build: Builder) -> None:
 def one_hot(layer: Layer, build: Builder) -> None:
     indices, _, on, off = layer.inputs
     require_type([indices], INTEGERS)
-    if on.dtype != off.dtype:
-        require_type([on, off], ())
+    require_one_dtype(on, off)
     axis = option_axis(layer, added=1)
 
     def value(at: Position) -> Expr:
@@ -61,6 +60,7 @@ def one_hot(layer: Layer, build: Builder) -> None:
 @rule("MATRIX_DIAG", "MATRIX_SET_DIAG")
 def matrix_diag(layer: Layer, build: Builder) -> None:
     diagonal = layer.inputs[-1]
+    require_one_dtype(*layer.inputs)
 
     def value(at: Position) -> Expr:
         *batch, row, column = at

@@ -6,7 +6,7 @@ from armnn_cli.backends.opencl.ir.expr import Expr, select
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
 from armnn_cli.backends.opencl.lowering.conversions import dequantized
-from armnn_cli.backends.opencl.lowering.numbers import INTEGERS
+from armnn_cli.backends.opencl.lowering.numbers import INTEGERS, require_one_dtype
 from armnn_cli.backends.opencl.lowering.padding import read_or
 from armnn_cli.backends.opencl.lowering.positions import checked, flat_position, position_at
 from armnn_cli.backends.opencl.lowering.registry import rule
@@ -68,6 +68,7 @@ def dynamic_update_slice(layer: Layer, build: Builder) -> None:
     """By the operator's definition, an update that would stick out is moved inside."""
     target, update, start = layer.inputs
     require_type([start], INTEGERS)
+    require_one_dtype(target, update)
     sizes = zip(target.shape, update.shape, strict=True)
     corner = [position_at(build, start, axis, whole - part + 1) for axis, (whole, part) in enumerate(sizes)]
 

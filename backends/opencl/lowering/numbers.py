@@ -7,7 +7,7 @@ from functools import reduce
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, bitcast, cast, clamp, const, select
 from armnn_cli.errors import UnsupportedError
-from armnn_cli.network import Layer
+from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.quantization.layers import CLAMPS
 
 FLOATS = ("float32", "float16", "bfloat16")
@@ -17,6 +17,13 @@ INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16")
 NUMBERS = (*FLOATS, *INTEGERS)
 
 Function = Callable[[Expr], Expr]
+
+
+def require_one_dtype(*tensors: Tensor) -> None:
+    """For operators that mix their operands' values without computing, and so take any type."""
+    names = list(dict.fromkeys(tensor.dtype.name for tensor in tensors))
+    if len(names) > 1:
+        raise UnsupportedError(f"no kernel for {' with '.join(names)}")
 
 
 def unchanged(value: Expr) -> Expr:

@@ -8,7 +8,7 @@ from operator import and_
 from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, apply, const, select
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, within
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
-from armnn_cli.backends.opencl.lowering.numbers import unchanged
+from armnn_cli.backends.opencl.lowering.numbers import require_one_dtype, unchanged
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.storage import value_type
 from armnn_cli.network import Layer, Tensor, indexing
@@ -18,6 +18,7 @@ from armnn_cli.network.operands import integers
 @rule("PAD", "PADV2")
 def pad(layer: Layer, build: Builder) -> None:
     source, given = layer.inputs[0], layer.optional(2)
+    require_one_dtype(source, given or layer.output)
     filler = build.element(given, 0) if given else _zero(layer.output)
     paddings = indexing.paddings(layer)
 
@@ -72,6 +73,7 @@ def broadcast_to(layer: Layer, build: Builder) -> None:
 @rule("DILATE")
 def dilate(layer: Layer, build: Builder) -> None:
     source, steps = layer.inputs[0], integers(layer, 1)
+    require_one_dtype(source, layer.inputs[2])
 
     def value(at: Position) -> Expr:
         pairs = list(zip(at, steps, strict=True))
@@ -85,6 +87,7 @@ def dilate(layer: Layer, build: Builder) -> None:
 @rule("SPACE_TO_BATCH_ND")
 def space_to_batch(layer: Layer, build: Builder) -> None:
     source, output = layer.inputs[0], layer.output
+    require_one_dtype(source, output)
     blocks, paddings = indexing.blocks_and_margins(layer)
 
     def value(at: Position) -> Expr:

@@ -6,7 +6,7 @@ from functools import partial
 
 from armnn_cli.backends.opencl.ir.expr import Combine, Expr, apply, cast, const, reduce, select, variable
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
-from armnn_cli.backends.opencl.lowering.numbers import NUMBERS
+from armnn_cli.backends.opencl.lowering.numbers import NUMBERS, require_one_dtype
 from armnn_cli.backends.opencl.lowering.positions import checked, flat_position, require_affordable
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.reference.number_types import QUANTIZED, require_type
@@ -77,6 +77,7 @@ def sparse_to_dense(layer: Layer, build: Builder) -> None:
     """Of several values for one position, the last wins."""
     coordinates, _, values, default = layer.inputs
     output = layer.output
+    require_one_dtype(values, default)
     count = coordinates.size // max(len(output.shape), 1)
     checked(build, coordinates, output.shape)
     require_affordable(count * output.size, count + output.size)

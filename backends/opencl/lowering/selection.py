@@ -11,7 +11,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     variable,
 )
 from armnn_cli.backends.opencl.lowering.builder import Builder, looked_up
-from armnn_cli.backends.opencl.lowering.numbers import NUMBERS
+from armnn_cli.backends.opencl.lowering.numbers import NUMBERS, require_one_dtype
 from armnn_cli.backends.opencl.lowering.positions import require_affordable
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.reference.number_types import BOOL, require_type
@@ -22,8 +22,7 @@ from armnn_cli.network import Layer
 def choose(layer: Layer, build: Builder) -> None:
     condition, chosen, other = layer.inputs
     require_type([condition], BOOL)
-    if len({chosen.dtype, other.dtype}) > 1:
-        require_type([chosen, other], ())
+    require_one_dtype(chosen, other)
     if layer.op == "SELECT":
         # A condition with fewer axes lines up with the leading ones.
         missing = len(chosen.shape) - len(condition.shape)

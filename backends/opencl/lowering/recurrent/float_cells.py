@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from armnn_cli.backends.opencl.ir.expr import Expr, apply, cast
+from armnn_cli.backends.opencl.ir.expr import Expr, apply
 from armnn_cli.backends.opencl.lowering.builder import Builder, constant, looked_up
 from armnn_cli.backends.opencl.lowering.contraction import Operands, float_contraction
 from armnn_cli.backends.opencl.lowering.matrices import dense
@@ -93,6 +93,7 @@ class FloatRnn:
 class FloatLstm(FloatRnn):
     def __init__(self, build: Builder, cell: Cell[Tensor]) -> None:
         super().__init__(build, cell)
+        require_type([*cell.norm_weights.values(), *filter(None, [cell.projection_bias])], FLOATS)
         self._peepholes = {gate: as_reals(weights) for gate, weights in cell.peepholes.items()}
         self._projection = _product(build, cell.projection, 1) if cell.projection else None
 
@@ -135,7 +136,7 @@ class FloatLstm(FloatRnn):
         )
         standard = (value(unit) - mean) * apply("rsqrt", variance + VARIANCE_FLOOR)
         weight, bias = self._cell.norm_weights[name], self._cell.biases[name]
-        return standard * cast(build.element(weight, unit), "float") + build.element(bias, unit)
+        return standard * build.element(weight, unit) + build.element(bias, unit)
 
     def _projected(self, hidden: Field, shape: Shape) -> Field:
         if self._projection is None:

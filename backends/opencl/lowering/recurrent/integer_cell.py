@@ -1,7 +1,7 @@
 """The integer LSTM cell."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -39,10 +39,7 @@ class IntegerLstm:
         require_type([memory, *cell.peepholes.values(), *cell.norm_weights.values()], ("quantized int16",))
         require_type(list(cell.biases.values()), ("int32", "int64"))
         self._build, self._cell, self._units = build, cell, cell.weights["forget"].shape[0]
-        self._arithmetic = arithmetic = lstm_arithmetic(build.layer, cell, build.options.rounding)
-        self._logistic = _as_table(logistic_table(arithmetic.rounding))
-        self._gate_tanh = _as_table(tanh_table(arithmetic.rounding, GATE_EXPONENT))
-        self._cell_tanh = _as_table(tanh_table(arithmetic.rounding, arithmetic.cell_exponent))
+        self._arithmetic = lstm_arithmetic(build.layer, cell, build.options.rounding)
         self._driven = self._drive()
         recurrent_weights = values_of(stacked(cell.recurrent_weights))
         is_long = output.dtype == np.int16 and recurrent_weights.shape[1] >= 2**9
@@ -50,6 +47,18 @@ class IntegerLstm:
             build, recurrent_weights, len(cell.weights), "long" if is_long else "int"
         )
         self._projection = Matrices(build, values_of(cell.projection), 1, "int") if cell.projection else None
+
+    @cached_property
+    def _logistic(self) -> Tensor:
+        return _as_table(logistic_table(self._arithmetic.rounding))
+
+    @cached_property
+    def _gate_tanh(self) -> Tensor:
+        return _as_table(tanh_table(self._arithmetic.rounding, GATE_EXPONENT))
+
+    @cached_property
+    def _cell_tanh(self) -> Tensor:
+        return _as_table(tanh_table(self._arithmetic.rounding, self._arithmetic.cell_exponent))
 
     def _drive(self) -> Tensor:
         build, cell = self._build, self._cell

@@ -50,6 +50,8 @@ def sequence(layer: Layer, build: Builder) -> None:
     steps, batch = (1, shape[0]) if len(shape) == 2 else shape[:2] if time_major else shape[1::-1]
     if not 0 < steps <= MOST_STEPS:
         raise UnsupportedError(f"no kernel for {steps} steps: it takes from 1 to {MOST_STEPS}")
+    if not all(tensor.size for tensor in layer.given_inputs):
+        raise UnsupportedError("no kernel for an empty input")
     directions = cells(layer, layer.inputs)
     count = len(directions[0].states)
     last_states = layer.outputs[-count * len(directions) :]
@@ -58,7 +60,8 @@ def sequence(layer: Layer, build: Builder) -> None:
         first_column = directions[0].states[0].size // batch if is_merged else 0
         places = _Sequence(steps, batch, time_major, layer.outputs[0 if is_merged else number], first_column)
         times = range(steps)[:: -1 if number else 1]
-        _unroll(build, cell, places, times, last_states[number * count : (number + 1) * count])
+        last = last_states[number * count : (number + 1) * count]
+        build.defer(partial(_unroll, build, _stepper(build, cell), places, times, cell.states, last))
 
 
 def _stepper(build: Builder, cell: Cell[Tensor]) -> Stepper:
@@ -67,11 +70,13 @@ def _stepper(build: Builder, cell: Cell[Tensor]) -> Stepper:
     return FloatLstm(build, cell) if is_float(cell.source) else IntegerLstm(build, cell)
 
 
-def _unroll(build: Builder, cell: Cell[Tensor], places: _Sequence, times: range, last: list[Tensor]) -> None:
+def _unroll(
+    build: Builder, stepper: Stepper, places: _Sequence, times: range, first: list[Tensor], last: list[Tensor]
+) -> None:
     def as_rows(tensors: list[Tensor]) -> list[Tensor]:
         return [build.reshaped(tensor, (places.batch, tensor.size // places.batch)) for tensor in tensors]
 
-    stepper, state = _stepper(build, cell), as_rows(cell.states)
+    state = as_rows(first)
     for number in times:
         # The time is loaded and not written into the source, so that all steps share one function.
         time = load(Buffer.constant(np.array([number, places.steps - 1], np.int32)), 0)
