@@ -28,6 +28,16 @@ def inverted_residuals(dtype):
     return layers.model.build(layers.pool("MAX_POOL_2D", shared, 3, 2), shared)
 
 
+def skipping_windows(dtype):
+    """Pools that leave out pixels, between windows or at the end, of results that are outputs too."""
+    layers = Layers(dtype)
+    outputs = []
+    for size, stride in ((2, 3), (3, 2)):
+        features = layers.conv(layers.input(1, 8, 8, 4), (4, 1, 1, 4))
+        outputs += [features, layers.pool("MAX_POOL_2D", features, size, stride, "VALID")]
+    return layers.model.build(*outputs)
+
+
 def squeeze_and_excite(dtype):
     layers = Layers(dtype)
     features = layers.depthwise(layers.input(1, 7, 6, 16), (5, 5, 16))
@@ -64,6 +74,7 @@ CASES = [
     ],
     (squeeze_and_excite, "float32"),
     (squeeze_and_excite, "int8"),
+    (skipping_windows, "int8"),
     (attention, "float32"),
     (long_reductions, "float32"),
 ]

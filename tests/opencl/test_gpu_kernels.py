@@ -73,6 +73,10 @@ def test_neighbours_share_a_step_on_tensor_cores():
     ]
 
 
+def test_a_window_that_skips_pixels_which_others_need_is_a_step_of_its_own():
+    assert set(methods_on_h100(gpu_models.skipping_windows("int8"))) == {"tensor cores", "window"}
+
+
 def test_no_steps_are_shared_without_fusion():
     assert set(methods_on_h100(gpu_models.inverted_residuals("int8"), fusion=False)) == {
         "tensor cores",

@@ -17,6 +17,7 @@ from armnn_cli.backends.opencl.gpu.tensor_cores.step import Contraction
 from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling, best_tiling, ranked
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, walk
 from armnn_cli.backends.opencl.ir.stages import Convolution, Map, Program, Stage, Window
+from armnn_cli.network.geometry import Slide
 
 _MOST_FUSED_TAPS = 25
 # What a window or a map takes as a step of its own on an H100.
@@ -69,7 +70,11 @@ class _Pairing:
             and window.vertical.taps * window.horizontal.taps <= _MOST_FUSED_TAPS
             and _loaded(window.expressions).isdisjoint(stage.writes())
         )
-        return replace(first, window=window, keep_source=self._readers[window.source] > 1) if fits else None
+        # Only the pixels under a window get computed, which must be all of them if another stage needs them.
+        keep_source = self._readers[window.source] > 1
+        if (keep_source or len(stage.stores) > 1) and (_skips(window.vertical) or _skips(window.horizontal)):
+            return None
+        return replace(first, window=window, keep_source=keep_source) if fits else None
 
     def with_prologue(self, first: Entry, second: Entry) -> Contraction | None:
         if not isinstance(first, Map) or not isinstance(second, Contraction) or second.window:
@@ -88,6 +93,11 @@ class _Pairing:
         if isinstance(entry, Window):
             return _STEP_NS + _TAP_NS * math.prod(entry.shape) * entry.vertical.taps * entry.horizontal.taps
         return _STEP_NS + _BYTE_NS * sum(buffer.nbytes for buffer in entry.reads() + entry.writes())
+
+
+def _skips(slide: Slide) -> bool:
+    end = (slide.output - 1) * slide.stride + slide.span - slide.before
+    return slide.stride > slide.span or end < slide.input
 
 
 def _loaded(expressions: list[Expr]) -> set[Buffer]:
