@@ -19,8 +19,8 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cli
+from benchmarks.gpu_peers import Run, litert_gpu, pytorch
 
-Run = Callable[[], object]
 Inputs = list[np.ndarray]
 Peer = Callable[[bytes, Inputs], Iterator[Run]]
 """Gives a way to run the model for each of the peer's settings. The fastest one counts."""
@@ -78,6 +78,9 @@ PEERS: dict[str, Peer] = {
     "GpuAcc-fp16": partial(ours, "GpuAcc", fp16=True),
     "XNNPACK": xnnpack,
     "LiteRT-reference": litert_reference,
+    "LiteRT-GPU": litert_gpu,
+    "PyTorch": partial(pytorch, half=False),
+    "PyTorch-fp16": partial(pytorch, half=True),
 }
 
 
@@ -101,12 +104,21 @@ def compare(model: bytes, peers: list[str], rounds: int, seconds: float) -> list
     return [min(ms for (name, _), ms in zip(runs, times, strict=True) if name == peer) for peer in peers]
 
 
+def errors(model: bytes, peers: list[str]) -> list[float]:
+    """How far each peer's first output is from that of LiteRT's default kernels, in relative L2."""
+    inputs = random_inputs(model)
+    expected = litert_runner(model, inputs, 1)()[0].astype(float).ravel()
+    outputs = [[run()[0].ravel().copy() for run in PEERS[peer](model, inputs)] for peer in peers]
+    return [min(np.linalg.norm(each - expected, axis=1)) / np.linalg.norm(expected) for each in outputs]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
     parser.add_argument("--peer", action="append", choices=PEERS, help="by default CpuAcc and XNNPACK")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.15, help="for each peer in each round")
+    parser.add_argument("--errors", action="store_true", help="add a line with each peer's error")
     args = parser.parse_args()
     peers = args.peer or ["CpuAcc", "XNNPACK"]
 
@@ -123,6 +135,8 @@ def main() -> None:
             continue
         ratios.append([ms / times[0] for ms in times[1:]])
         show(path.stem, [*(f"{ms:.4g}" for ms in times), *(f"{ratio:.2f}x" for ratio in ratios[-1])])
+        if args.errors:
+            show("  relative L2 error", [f"{error:.1e}" for error in errors(path.read_bytes(), peers)])
     if ratios:
         means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True)]
         show("geometric mean", [*[""] * len(peers), *means])

@@ -324,13 +324,18 @@ class Emitter:
         factors, offset = node.value
         if (node.low, node.high) == (INT_MIN, INT_MAX) and any(term.op in _DATA for term in node.args):
             # Data may wrap around, as it does in LiteRT. A compiler takes it that signed sums never do.
+            def unsigned(operand: Expr) -> str:
+                return f"as_{c_type('uint', node.width)}({self.value(operand, node.width)})"
+
             parts = [
-                f"as_{c_type('uint', term.width)}({self.value(term)}) * {factor % 2**32}u"
+                f"{unsigned(term)} * {unsigned(const(factor))}"
                 for term, factor in zip(node.args, factors, strict=True)
             ]
-            return f"as_{c_type('int', node.width)}({' + '.join(parts)} + {offset % 2**32}u)"
+            return f"as_{c_type('int', node.width)}({' + '.join(parts)} + {unsigned(const(offset))})"
         parts = [
-            self.value(term) if factor == 1 else f"{self.value(term)} * {self.value(const(factor), node.width)}"
+            self.value(term)
+            if factor == 1
+            else f"{self.value(term)} * {self.value(const(factor), node.width)}"
             for term, factor in zip(node.args, factors, strict=True)
         ]
         return " + ".join([*parts, self.value(const(offset), node.width)] if offset else parts)

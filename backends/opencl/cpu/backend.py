@@ -1,12 +1,8 @@
 """CpuAcc: the OpenCL backend on a CPU."""
 
-from collections.abc import Sequence
-from typing import cast
 
 from armnn_cli.backends.opencl.backend import OpenClBackend
-from armnn_cli.backends.opencl.codegen.linker import Image, Step, link
-from armnn_cli.backends.opencl.cpu.arena import place_by_size
-from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
+from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.source import Layout
 from armnn_cli.backends.opencl.cpu.workload import CpuWorkload
@@ -27,9 +23,11 @@ class CpuAcc(OpenClBackend):
         return self.processor
 
     def generate(self, program: Program) -> Image:
-        from armnn_cli.backends.opencl.cpu.planner import plan_steps  # A warm start needs none of it.
+        # A warm start needs none of these.
+        from armnn_cli.backends.opencl.cpu.linking import link_steps
+        from armnn_cli.backends.opencl.cpu.planner import plan_steps
 
-        return _link(plan_steps(program, self.processor, self.options), program)
+        return link_steps(plan_steps(program, self.processor, self.options), program)
 
     def load(self, image: Image, graph: Graph | None = None) -> Workload:
         workers = min(self.processor.workers, max((call.tiles for call in image.calls), default=1))
@@ -39,9 +37,4 @@ class CpuAcc(OpenClBackend):
     def ceilings(self) -> Ceilings:
         from armnn_cli.backends.opencl.cpu.ceilings import measure
 
-        return measure(self.processor, lambda steps, program: self.load(_link(steps, program)))
-
-
-def _link(steps: Sequence[Step], program: Program) -> Image:
-    scratch = max((cast(CpuEmitter, step.code).scratch_bytes for step in steps), default=0)
-    return link(steps, program, place_by_size, scratch_bytes=scratch)
+        return measure(self.processor, self.load)

@@ -1,12 +1,13 @@
 """Measures the processor with steps that do nothing but arithmetic, nothing but reading, or nothing."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.codegen.linker import Image, Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
+from armnn_cli.backends.opencl.cpu.linking import link_steps
 from armnn_cli.backends.opencl.cpu.loops import counting
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Product
@@ -23,7 +24,7 @@ _EMPTY_STEPS = 64
 _MEASURING_S = 0.15
 
 
-def measure(processor: Processor, load_steps: Callable[[Sequence[Step], Program], Workload]) -> Ceilings:
+def measure(processor: Processor, load_image: Callable[[Image], Workload]) -> Ceilings:
     sink = Buffer(processor.workers * 32, np.dtype(np.int32))
     stream = Buffer(_STREAM_BYTES // 4, np.dtype(np.int32))
     quad_type = processor.instructions.quad_type
@@ -35,7 +36,7 @@ def measure(processor: Processor, load_steps: Callable[[Sequence[Step], Program]
         _reading(processor, sink, stream),
         *[Step(CpuEmitter(processor), processor.workers, (), "")] * _EMPTY_STEPS,
     ]
-    workload = load_steps(steps, Program([], [Port(sink, (sink.size,), sink.dtype)], []))
+    workload = load_image(link_steps(steps, Program([], [Port(sink, (sink.size,), sink.dtype)], [])))
     runs: list[list[float]] = []
     end = time.perf_counter() + _MEASURING_S
     while len(runs) < 3 or time.perf_counter() < end:

@@ -11,7 +11,13 @@ from armnn_cli.backends.opencl.cpu.functions import FLOAT_FUNCTIONS
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, Type, apply, terms
 
+NUMBER_MARK = "`"
+"""Encloses the type and value of each number that vectors compute with, until sharing.py fills it in."""
 _MACROS = frozenset({"floor", "ceil", "rint", "trunc", "fabs"})
+
+
+def marked(number: float) -> str:
+    return f"{NUMBER_MARK}{'int' if isinstance(number, int) else 'float'} {number!r}{NUMBER_MARK}"
 
 
 def apart(value: Expr) -> Expr:
@@ -58,6 +64,11 @@ class CpuEmitter(Emitter):
     def block(self, head: str = "") -> Iterator[None]:
         with super().block(f"AS_WRITTEN {head}" if head.startswith("for") else head):
             yield
+
+    def value(self, node: Expr, width: int = 0) -> str:
+        if node.op == "const" and width > 1 and node.type in ("int", "float"):
+            return f"({c_type(node.type, width)})({marked(node.value)})"
+        return super().value(node, width)
 
     def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
         if op == "multiply_add":

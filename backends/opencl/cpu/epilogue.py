@@ -18,7 +18,7 @@ def operations(stage: Accumulating) -> int:
 
 
 def is_short(stage: Accumulating) -> bool:
-    return operations(stage) <= _MOST_OPERATIONS_IN_LINE
+    return operations(stage) <= (_MOST_OPERATIONS_IN_LINE if stage.accumulator.type == "float" else 1)
 
 
 class Epilogue:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
-from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
+from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter, marked
 from armnn_cli.backends.opencl.cpu.loops import WIDEST_VECTOR, ceil_div
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type
@@ -129,5 +129,5 @@ class Product:
         if right.buffer.dtype.itemsize == self.dtype.itemsize:
             return code.memory(right.buffer, index, c_type(self.type, width))
         stored = code.memory(right.buffer, index, c_type(STORAGE[right.buffer.dtype.name], 2 * width))
-        widened = f"{code.convert(stored, 'short', 2 * width)} - (short)({right.zero_point})"
+        widened = f"{code.convert(stored, 'short', 2 * width)} - (short)({marked(int(right.zero_point))})"
         return f"AS({widened}, {c_type('int', width)})"

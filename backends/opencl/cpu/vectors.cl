@@ -42,13 +42,6 @@ AT_EVERY_WIDTH(double)
 // Loops come as they should run. Leaving them alone also shortens the compile.
 #define AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
 
-// Stops the compiler from starting later loads so early that it runs out of registers.
-#if defined(__x86_64__) || defined(__aarch64__)
-#define KEEP_ORDER __asm__ volatile("" : : : "memory")
-#else
-#define KEEP_ORDER
-#endif
-
 // Compilers split 512-bit vectors in two unless a function asks for them.
 #ifdef __AVX512BW__
 #define STEP static __attribute__((noinline, min_vector_width(512)))

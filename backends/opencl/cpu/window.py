@@ -70,9 +70,8 @@ class Slider:
         return _Terms.of(self._stage)
 
     def _row(self, code: CpuEmitter, ring: Ring, row: Expr, first_channel: Expr) -> None:
-        stage, width, down, across = self._stage, self._width, self._stage.vertical, self._stage.horizontal
+        stage, width, across = self._stage, self._width, self._stage.horizontal
         columns, top = snug_width(self._channels, self._lanes), ring.first_under(row)
-        code.hoist((top + tap * down.dilation) % down.span for tap in range(down.taps))
         with blocks(code, self._channels, columns) as start:
             origin = (row * across.output, first_channel + start)
             epilogue = Epilogue(code, stage, origin, (across.output, columns), columns)
@@ -91,10 +90,8 @@ class Slider:
             code.mutable(code.value(self._terms.start(channel), width), type, width)
             for _ in range(self._pixels)
         ]
-        in_line = down.taps if down.taps * self._stage.horizontal.taps <= _MOST_TAPS_IN_LINE else 1
-        with counting(code, down.taps // in_line) as looped:
-            for tap_y in range(in_line):
-                self._add_row(code, names, ring, corner, looped + tap_y, channel)
+        with counting(code, down.taps) as tap_y:
+            self._add_row(code, names, ring, corner, tap_y, channel)
         return [code.let(name, None, type, width) for name in names]
 
     def _add_row(
@@ -115,7 +112,6 @@ class Slider:
                 total = code.let(names[pixel], None, value.type, self._width)
                 total = self._terms.combined(total, value, tap_y * across.taps + looped + tap, channel)
                 code.line(f"{names[pixel]} = {code.value(total)};")
-        code.line("KEEP_ORDER;")
 
 
 @dataclass(frozen=True)
