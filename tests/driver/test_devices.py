@@ -30,6 +30,16 @@ def test_workers_stay_within_the_allowed_processors(machine):
     assert machine.run(f"os.sched_setaffinity(0, {allowed})", check).backend == "CpuAcc"
 
 
+def test_each_worker_is_bound_to_its_own_processors(machine):
+    check = """
+        from armnn_cli.backends.opencl.driver.cpus import shares
+        masks = [sorted(os.sched_getaffinity(int(id))) for id in os.listdir("/proc/self/task")]
+        wanted = shares(os.sched_getaffinity(0), session.backends[0].device.threads)
+        assert all(share in masks for share in wanted), masks
+    """
+    assert machine.run("", check).backend == "CpuAcc"
+
+
 def test_workers_get_separate_shares():
     assert cpus.shares({2, 3, 6, 7}, 4) == [[2], [3], [6], [7]]
     assert cpus.shares({0, 1, 2, 3, 4}, 2) == [[0, 1], [2, 3, 4]]

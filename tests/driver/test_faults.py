@@ -49,7 +49,8 @@ def test_only_private_checksummed_blobs_are_left(machine):
 def test_child_processes_inherit_no_settings(machine):
     machine.environment["POCL_CACHE_DIR"] = "theirs"
     check = """
-        settings = [line for line in os.popen("env") if line.startswith(("POCL", "PYOPENCL_NO"))]
+        ours = ("POCL", "PYOPENCL_NO", "OCL_ICD_PLATFORM")
+        settings = [line for line in os.popen("env") if line.startswith(ours)]
         assert settings == ["POCL_CACHE_DIR=theirs\\n"] and not os.path.exists("theirs"), settings
     """
     assert machine.run("", check) == WARM

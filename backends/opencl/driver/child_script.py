@@ -1,4 +1,4 @@
-"""What a child process does with a device: `child_script.py TASK PLATFORM DEVICE`, both by position.
+"""What a child process does with a device: `child_script.py TASK PLATFORM VERSION POSITION`.
 
 It is run as a file and imports nothing of the package, so that it starts quickly.
 """
@@ -35,8 +35,9 @@ def serve(context: cl.Context) -> None:
 
 
 if __name__ == "__main__":
-    task, platform, position = sys.argv[1:]
-    device = cl.get_platforms()[int(platform)].get_devices()[int(position)]
+    task, name, version, position = sys.argv[1:]
+    platforms = {(platform.name, platform.version): platform for platform in cl.get_platforms()}
+    device = platforms[name, version].get_devices()[int(position)]
     try:
         {"trial": trial, "serve": serve}[task](cl.Context([device]))
     except cl.Error as error:

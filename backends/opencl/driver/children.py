@@ -32,7 +32,7 @@ def start(task: str, device: DeviceInfo, pocl_folder: Path | None) -> "Popen[str
     }
     try:
         child = subprocess.Popen(
-            [sys.executable, "-P", SCRIPT, task, *map(str, device.position)],
+            [sys.executable, "-P", SCRIPT, task, *map(str, device.address)],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

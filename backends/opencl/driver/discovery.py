@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import pyopencl as cl
@@ -24,8 +24,8 @@ class DeviceInfo:
     driver_version: str
     identity: str = field(repr=False)
     """All that a compiled program depends on."""
-    position: tuple[int, int] = field(repr=False)
-    """Among the platforms, and among that platform's devices."""
+    address: tuple[str, str, int] = field(repr=False)
+    """How another process finds it: its platform's name and version, and its position there."""
     cl_device: cl.Device = field(repr=False)
 
     @property
@@ -38,7 +38,7 @@ _found_by_process: dict[int, list[DeviceInfo]] = {}
 
 
 def list_devices() -> list[DeviceInfo]:
-    """Every device once, numbered as `--device` takes them."""
+    """Every device once, GPUs first, numbered as `--device` takes them."""
     if _found_by_process and os.getpid() not in _found_by_process:
         # The drivers' threads are gone, and any call would wait for them for ever.
         raise DeviceError("OpenCL does not survive fork(); start processes with 'spawn' or 'forkserver'")
@@ -59,13 +59,14 @@ def find_device(index: int) -> DeviceInfo:
 
 def _discover() -> list[DeviceInfo]:
     found: dict[tuple[str, int], DeviceInfo] = {}
-    for platform_position, platform in enumerate(_platforms()):
+    for platform in _platforms():
         with contextlib.suppress(cl.Error):
             for position, device in enumerate(_start(platform)):
-                info = _describe(len(found), device, (platform_position, position))
+                info = _describe(device, position)
                 # A driver that is registered twice lists its devices twice; twin cards differ in position.
                 found.setdefault((info.identity, position), info)
-    return list(found.values())
+    ordered = sorted(found.values(), key=lambda info: (info.kind != "gpu", info.address))
+    return [replace(info, index=index) for index, info in enumerate(ordered)]
 
 
 def _platforms() -> list[cl.Platform]:
@@ -84,11 +85,11 @@ def _start(platform: cl.Platform) -> list[cl.Device]:
     return devices
 
 
-def _describe(index: int, device: cl.Device, position: tuple[int, int]) -> DeviceInfo:
+def _describe(device: cl.Device, position: int) -> DeviceInfo:
     platform, name = device.platform, device.name.strip()
     kind: Kind = "cpu" if device.type & cl.device_type.CPU else "gpu"
     parts = [platform.name, platform.version, name, device.version, device.driver_version]
     if kind == "cpu":
         parts.append(cpus.features())
-    identity = "\n".join(parts)
-    return DeviceInfo(index, name, kind, platform.name, device.driver_version, identity, position, device)
+    identity, address = "\n".join(parts), (platform.name, platform.version, position)
+    return DeviceInfo(0, name, kind, platform.name, device.driver_version, identity, address, device)

@@ -37,6 +37,8 @@ def starting() -> Iterator[None]:
         "POCL_CACHE_DIR": str(work_folder() or NO_FOLDER),
         "POCL_MAX_PTHREAD_COUNT": threads,
         "POCL_CPU_MAX_CU_COUNT": threads,  # The name since PoCL 4.
+        # To sort drivers the loader starts them all at once, which would hide whose threads are whose.
+        "OCL_ICD_PLATFORM_SORT": "none",
     }
     before = {name: os.environ[name] for name in settings if name in os.environ}
     os.environ.update(settings)
