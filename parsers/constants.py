@@ -5,13 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from armnn_cli.errors import ModelError
+from armnn_cli.errors import ModelError, UnsupportedError
 from armnn_cli.network import Shape, Tensor
 from armnn_cli.parsers import schema
 
 _PACKED_TYPES = {"INT4": ("int8", 4), "UINT4": ("uint8", 4), "INT2": ("int8", 2)}
 _STAND_INS = {"RESOURCE": "int32", "STRING": "object", "VARIANT": "object"}
-_ML_DTYPES = ("BFLOAT16", "FLOAT8_E4M3FN", "FLOAT8_E5M2")
 
 
 def tensor_type(name: str) -> tuple[np.dtype, int]:
@@ -19,10 +18,12 @@ def tensor_type(name: str) -> tuple[np.dtype, int]:
     if name in _PACKED_TYPES:
         widened, bits = _PACKED_TYPES[name]
         return np.dtype(widened), bits
-    if name in _ML_DTYPES:
+    if name.startswith("FLOAT8"):
+        raise UnsupportedError(f"its type {name} is not supported")
+    if name == "BFLOAT16":
         import ml_dtypes  # Slow to import, and few models need it.
 
-        return np.dtype(getattr(ml_dtypes, name.lower())), 0
+        return np.dtype(ml_dtypes.bfloat16), 0
     return np.dtype(_STAND_INS.get(name, name.lower())), 0
 
 

@@ -80,6 +80,11 @@ def test_unknown_storage_is_refused_by_name():
         parsed(tables)
 
 
+def test_floats_of_8_bits_are_refused_by_name():
+    with pytest.raises(UnsupportedError, match="FLOAT8_E5M2"):
+        parsed(holding(tensor((2,), "float8_e5m2")))
+
+
 def test_strings():
     texts = np.array([[b"one", b""], [b"\0\xff", "é".encode()]], object)
     assert parsed(holding(constant(texts))).data.tolist() == texts.tolist()
