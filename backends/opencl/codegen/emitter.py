@@ -95,12 +95,14 @@ def lane_variable(expr: Expr) -> Expr | None:
     return vectors[0] if len(vectors) == 1 and vectors[0].op == "lanes" else None
 
 
-def _guard_at_ends(guard: Expr) -> tuple[Expr, Expr] | None:
+def guard_at_ends(guard: Expr) -> tuple[Expr, Expr] | None:
     """For limits on a vector's position: whether all lanes are within them, and whether any can be."""
     if guard.width == 1:
         return guard, guard
+    if guard.width < _LEAST_BRANCHED_WIDTH:
+        return None
     if guard.op == "and":
-        left, right = map(_guard_at_ends, guard.args)
+        left, right = map(guard_at_ends, guard.args)
         return (left[0] & right[0], left[1] & right[1]) if left and right else None
     lane = lane_variable(guard)
     if lane is None or guard.op not in ("less", "less_equal") or guard.args[0].type != "int":
@@ -235,7 +237,7 @@ class Emitter:
         if first is not None and guard.width == 1:
             self._guarded(self._condition(guard), self.write(buffer, first, value, width))
             return
-        ends = _guard_at_ends(guard) if first is not None and width >= _LEAST_BRANCHED_WIDTH else None
+        ends = guard_at_ends(guard)
         if first is None or ends is None:
             self._store_lanes(store, value, width)
             return
@@ -272,7 +274,7 @@ class Emitter:
         first = self._contiguous_from(index) if node.width > 1 else index
         if first is not None and guard.width == 1:
             return self._read_where(node.value, first, guard, node.width)
-        ends = _guard_at_ends(guard) if first is not None and node.width >= _LEAST_BRANCHED_WIDTH else None
+        ends = guard_at_ends(guard)
         if first is None or ends is None:
             return self.gather(node)
         name, whole = self.fresh_name(), self._read_where(node.value, first, ends[0], node.width)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from armnn_cli.backends.opencl.codegen.emitter import lane_variable
+from armnn_cli.backends.opencl.codegen.emitter import guard_at_ends, lane_variable
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter, is_byte_lookup
 from armnn_cli.backends.opencl.cpu.loops import (
@@ -181,4 +181,6 @@ def _access_cost(index: Expr, guard: Expr, processor: Processor) -> int:
     in_order = index.width == 1 or (lane is not None and stride_along(index, lane) == 1)
     if in_order and guard.width == 1:
         return ceil_div(index.width, processor.lanes)
+    if in_order and index.width > 1 and guard_at_ends(guard):
+        return index.width  # Only the vectors at an edge are taken apart.
     return max(index.width, guard.width) * (2 if guard.width == 1 else 5)

@@ -30,7 +30,8 @@ _COMBINES: dict[str, Combine] = {
 }
 _MOST_RESCALED_FACTORS = 256
 _RESCALED_AT_ONCE = 12
-_SUMMED_AT_ONCE = 16
+_BLOCK_LENGTHS = (16, 8, *range(9, 16))
+"""Of a running sum, best first. One that divides the axis needs no guards."""
 
 
 @rule("REDUCE_ALL", "REDUCE_ANY")
@@ -139,7 +140,7 @@ def cumulative_sum(layer: Layer, build: Builder) -> None:
 def _running_sums(build: Builder, source: Tensor, output: Tensor, reverse: bool, exclusive: bool) -> None:
     """Each value adds up those before it in its block, and the running sum of the blocks before that."""
     before, count, after = source.shape
-    length = min(count, _SUMMED_AT_ONCE)
+    length = min(next((size for size in _BLOCK_LENGTHS if count % size == 0), _BLOCK_LENGTHS[0]), count)
     blocks = -(-count // length)
 
     def block_sum(outer: Expr, block: Expr, inner: Expr, counts: Callable[[Expr], Expr]) -> Expr:
