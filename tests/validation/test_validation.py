@@ -157,3 +157,9 @@ def test_a_handle_must_be_one_value():
     session = armnn_cli.load(model.build(y), ["CpuRef"])
     with pytest.raises(ModelError, match="2 values in place of a resource handle"):
         session.run([0, 1])
+
+
+def test_strings_are_not_cast():
+    model = ModelBuilder()
+    y = model.op("CAST", [model.input((1,), "string", name="text")], tensor())
+    assert_refused(model.build(y), "CAST (operator 0)", "'text'", "must be a number or bool")

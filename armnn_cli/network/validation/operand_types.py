@@ -2,11 +2,10 @@
 
 A form has a letter for each input, then `>`, then one for each output:
 
-    T      any type, the same wherever the letter stands
-    N      a number (complex ones too), the same wherever it stands
-    n      any real number        i   an integer        f   a float
-    c      a complex number       b   bool              *   anything
+    *  anything            v  a number or bool    n  a real number    b  bool
+    i  an integer          f  a float             c  a complex number
 
+A capital stands for the same type wherever it is: T for anything, V for a number or bool, N for a number.
 A letter followed by `+` stands for one or more operands. How many inputs an operator takes is stated with
 its shape rule; the forms of operators that have no such rule state it themselves.
 """
@@ -68,13 +67,14 @@ _OPERATORS_BY_FORM = {
     """,
     "TiT>T": "DILATE PAD PADV2 STABLEHLO_SCATTER",
     "TTi>T": "DYNAMIC_UPDATE_SLICE",
-    "iTi>T": "FILL SCATTER_ND",
+    "iT>T": "FILL",
+    "iVi>V": "SCATTER_ND",
     "iiTT>T": "ONE_HOT SPARSE_TO_DENSE",
     "iT>T+": "SPLIT",
     "Tii>T+": "SPLIT_V UNPACK",
     "Ni>Ni": "TOPK_V2 UNIQUE",
     "Ti>i": "ARG_MAX ARG_MIN RANK SHAPE WHERE",
-    "*>*": "BITCAST CAST",
+    "v>v": "BITCAST CAST",
     "iiT>Ti": "HASHTABLE_LOOKUP",
     "ffiff>ii": "NON_MAX_SUPPRESSION_V4",
     "ffifff>ifi": "NON_MAX_SUPPRESSION_V5",
@@ -89,6 +89,8 @@ _OPERATORS_BY_FORM = {
 FORMS = {op: form for form, ops in _OPERATORS_BY_FORM.items() for op in ops.split()}
 
 _KINDS = {
+    "V": ("iufcb", "a number or bool"),
+    "v": ("iufcb", "a number or bool"),
     "N": ("iufc", "a number"),
     "n": ("iuf", "a real number"),
     "i": ("iu", "an integer"),
