@@ -1,6 +1,5 @@
 """CpuAcc: the OpenCL backend on a CPU."""
 
-
 from armnn_cli.backends.opencl.backend import OpenClBackend
 from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.cpu.processor import Processor

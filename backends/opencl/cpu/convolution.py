@@ -31,6 +31,7 @@ from armnn_cli.network.geometry import Slide
 _RESIDENT_WEIGHT_BYTES = 64 << 10
 """Weights up to this size are read again for every few pixels; larger ones once for a tile."""
 _PIXELS_PER_EPILOGUE = 64
+_FEWEST_PRODUCTS_TO_PREFETCH = 32
 
 
 def convolution_step(stage: Convolution, processor: Processor) -> Step:
@@ -81,6 +82,8 @@ class Convolver:
             epilogue = Epilogue(code, self._stage, corner, shape, min(product.columns, self._shape[1]))
             with counting(code, self._grid[0], group.blocks) as block:
                 pixel = block_start(block, product.rows, self._pixels)
+                if self._stage.depth >= _FEWEST_PRODUCTS_TO_PREFETCH:
+                    epilogue.prefetch(pixel - first, product.rows)
                 upcoming = self.weights.upcoming(panel, block - group.blocks[0], group.most_blocks)
                 sums = self._sums(
                     code, source, origin + pixel, panel, upcoming if self._streams_weights else None

@@ -1,15 +1,18 @@
 """From a block of sums to a stage's stores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.loops import blocks, snug_width
-from armnn_cli.backends.opencl.ir.expr import Expr, Operand, const, lanes, load, substituter, variable
+from armnn_cli.backends.opencl.cpu.tiling import CACHED_BYTES
+from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, lanes, load, substituter, variable
+from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Store
 
 _MOST_OPERATIONS_IN_LINE = 5
+_LINE_BYTES = 64
 
 
 def operations(stage: Accumulating) -> int:
@@ -38,6 +41,26 @@ class Epilogue:
             dtype = np.dtype(np.float32 if stage.accumulator.type == "float" else np.int32)
             self._copy = code.scratch(self._rows * self._columns, dtype)
 
+    def prefetch(self, top: Expr, rows: int) -> None:
+        """Ask for the lines of large tensors that some rows will read and write."""
+        code, stage = self._code, self._stage
+        places = [(store.buffer, store.index) for store in stage.stores if store.guard is TRUE]
+        places += [(node.value, node.args[0]) for node in stage.loads if node.args[1] is TRUE]
+        for buffer, index in places:
+            is_large = buffer.nbytes > CACHED_BYTES * code.processor.workers
+            if (
+                not is_large
+                or not all(map(code.can_compute, index.free - set(stage.axes)))
+                or stride_along(index, stage.axes[-1]) != 1
+            ):
+                continue
+            for row in range(rows):
+                for column in range(0, self._used, _LINE_BYTES // buffer.dtype.itemsize):
+                    address = code.memory(
+                        buffer, self._placer(top + row, const(column), stage.accumulator)(index), "char"
+                    )
+                    code.line(f"PREFETCH(&{address});")
+
     def take(self, top: Operand, left: Operand, block: Sequence[Sequence[Expr]]) -> None:
         """Sums by row and vector."""
         width = block[0][0].width
@@ -64,7 +87,10 @@ class Epilogue:
                     code.store(store)
 
     def _stores(self, row: Operand, column: Expr, sums: Expr) -> list[Store]:
+        place = self._placer(row, column, sums)
+        return [store.rewritten(place) for store in self._stage.stores]
+
+    def _placer(self, row: Operand, column: Expr, sums: Expr) -> Callable[[Expr], Expr]:
         *outer, top, left = self._origin
         values = (*outer, top + row, left + column, sums)
-        place = substituter(dict(zip((*self._stage.axes, self._stage.accumulator), values, strict=True)))
-        return [store.rewritten(place) for store in self._stage.stores]
+        return substituter(dict(zip((*self._stage.axes, self._stage.accumulator), values, strict=True)))

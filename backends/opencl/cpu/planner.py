@@ -15,6 +15,7 @@ from armnn_cli.backends.opencl.cpu.prescaling import prescaled
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import SHORT
 from armnn_cli.backends.opencl.cpu.staging import can_be_padded, is_pointwise
+from armnn_cli.backends.opencl.cpu.tiling import MEMORY_BYTES_PER_CYCLE
 from armnn_cli.backends.opencl.ir.expr import TRUE
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
@@ -23,8 +24,7 @@ from armnn_cli.backends.protocol import BackendOptions
 _SPARE_SHARE = 0.8
 _SPARE_BYTES = 4 << 20
 """Transformed weights may add this share of the model's weights to them, and this much besides."""
-_MEMORY_BYTES_PER_CYCLE = (5, 24)
-"""How fast weights arrive at one core, and at all of them together."""
+_CORES_THAT_SATURATE_MEMORY = 6
 _STEP_CYCLES = 2000
 _MOST_PRESCALED_DEPTH = 128
 
@@ -131,8 +131,9 @@ class _Planner:
         return [form for form in forms if self._cycles(form) < 0.9 * direct]
 
     def _cycles(self, kernel: Convolver | winograd.Winograd) -> float:
-        workers, (for_one, for_all) = self._processor.workers, _MEMORY_BYTES_PER_CYCLE
-        return max(kernel.cycles / workers, kernel.weights.nbytes / min(for_one * workers, for_all))
+        workers = self._processor.workers
+        bandwidth = MEMORY_BYTES_PER_CYCLE * min(workers, _CORES_THAT_SATURATE_MEMORY)
+        return max(kernel.cycles / workers, kernel.weights.nbytes / bandwidth)
 
 
 def _slides(stage: Window) -> bool:

@@ -10,6 +10,12 @@ from armnn_cli.backends.opencl.ir.indexing import unflatten
 
 CACHED_BYTES = 256 << 10
 """What a tile may read again and again and expect to find in its core's own cache."""
+MEMORY_BYTES_PER_CYCLE = 4
+"""For one core."""
+_MOST_TILE_BYTES = 4 * CACHED_BYTES
+_SLOWDOWN_OUT_OF_CACHE = 1.08
+_BYTES_LEFT_IN_CACHE = 2 << 20
+"""A layer with more weights than this is likely part of a network that no cache holds from run to run."""
 _BYTES_PER_CYCLE = 24
 _BYTES_PER_CYCLE_FROM_OTHER_CORES = 3
 
@@ -74,10 +80,15 @@ def best_cut(processor: Processor, cycles: float, grid: Pair, sizes: Sizes) -> C
         balance = (ceil_div(count, workers) * longest + 2 * cycles / active) / 3 + longest / 16
         traffic = (sizes.rows * sizes.preparation * parts[1] + sizes.columns * parts[0]) / active
         foreign = sizes.source * (max(1 / parts[0], 1 / active) - 1 / workers)
+        if sizes.rows > CACHED_BYTES * parts[0]:
+            balance *= _SLOWDOWN_OUT_OF_CACHE
+        if sizes.columns > _BYTES_LEFT_IN_CACHE:
+            balance = max(balance, sizes.columns / min(parts[1], active) / MEMORY_BYTES_PER_CYCLE)
         return balance + traffic / _BYTES_PER_CYCLE + foreign / _BYTES_PER_CYCLE_FROM_OTHER_CORES
 
-    fewest = min(ceil_div(sizes.rows, CACHED_BYTES), rows)
-    most = max(tiles, fewest + -fewest % workers)
+    fewest = min(ceil_div(sizes.rows, _MOST_TILE_BYTES), rows)
+    cached = min(ceil_div(sizes.rows, CACHED_BYTES), rows)
+    most = max(tiles, cached + -cached % workers)
     choices = [
         (row_parts, column_parts)
         for row_parts in range(fewest, min(most, rows) + 1)
