@@ -73,6 +73,11 @@ def _squared_difference(a: Expr, b: Expr) -> Expr:
     return product(a - b, a - b)
 
 
+def _shift_right(bits: int, a: Expr, b: Expr) -> Expr:
+    """The count stops at the stored type's last bit, so an unsigned value keeps its top one."""
+    return a >> clamp(b, 0, bits - 1)
+
+
 ARITHMETIC: dict[str, tuple[Binary, Collection[str]]] = {
     "ADD": (operator.add, (*NUMBERS, "uint32", "uint64", "float64")),
     "ATAN2": (partial(apply, "atan2"), FLOATS),
@@ -87,7 +92,7 @@ ARITHMETIC: dict[str, tuple[Binary, Collection[str]]] = {
     "MUL": (product, (*NUMBERS, "uint32", "uint64", "float64")),
     "POW": (_power, (*FLOATS, "int32")),
     "PRELU": (lambda x, slope: select(x >= 0, x, x * slope), FLOATS),
-    "RIGHT_SHIFT": (lambda a, b: a >> clamp(b, 0, 31 if a.type == "int" else 63), INTEGERS),
+    "RIGHT_SHIFT": (operator.rshift, INTEGERS),
     "SQUARED_DIFFERENCE": (_squared_difference, NUMBERS),
     "SUB": (operator.sub, (*NUMBERS, "uint32", "uint64", "float64")),
 }
@@ -110,6 +115,8 @@ def arithmetic(layer: Layer, build: Builder) -> None:
     else:
         function, types = ARITHMETIC[layer.op]
         require_type([first, second, layer.output], types)
+        if layer.op == "RIGHT_SHIFT":
+            function = partial(_shift_right, 8 * first.dtype.itemsize)
         build.elementwise(layer.output, lambda a, b: fused_activation(layer, function(a, b)), first, second)
     if second.dtype.kind in "iu":
         _check_second_operand(layer, build, second)
