@@ -1,6 +1,7 @@
 """Run and profile TFLite models."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from armnn_cli.errors import ArmnnError, DeviceError, InputError, ModelError, UnsupportedError
@@ -10,6 +11,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["ArmnnError", "DeviceError", "InputError", "ModelError", "Session", "UnsupportedError", "load"]
+
+# Python that is started in a checkout imports this folder, whose `parsers` and `backends` lie beside it.
+if not os.path.isdir(os.path.join(__path__[0], "parsers")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,66 @@
+"""The layering that docs/architecture.md describes, and the packaging that follows from it."""
+
+import ast
+import configparser
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+EVERYWHERE = {"errors", "text", "network"}
+MAY_IMPORT = {
+    "network": set(),
+    "parsers": set(),
+    "backends": set(),
+    "optimizer": {"backends"},
+    "runtime": {"backends", "optimizer", "parsers"},
+    "tensor_io": {"parsers"},
+    "profiling": {"backends", "optimizer", "runtime"},
+    "reports": {"backends", "parsers", "profiling", "runtime", "tensor_io"},
+    "cli": {"backends", "parsers", "profiling", "reports", "runtime", "tensor_io"},
+}
+OPENCL_MAY_IMPORT = {
+    "driver": set(),
+    "ir": set(),
+    "lowering": {"ir"},
+    "fusion": {"ir"},
+    "codegen": {"driver", "ir"},
+    "cpu": {"backend", "codegen", "driver", "ir"},
+    "gpu": {"backend", "codegen", "driver", "ir"},
+}
+
+
+def folder_of(package):
+    return ROOT / package if (ROOT / package).is_dir() else ROOT / "armnn_cli" / package
+
+
+def imported(folder, parent):
+    """The parts of `parent` that the folder's modules import as they load."""
+    statements = [node for path in folder.rglob("*.py") for node in ast.parse(path.read_text()).body]
+    modules = [node.module for node in statements if isinstance(node, ast.ImportFrom)]
+    return {name.removeprefix(parent).split(".")[0] for name in modules if name.startswith(parent)}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_run_one_way(package):
+    assert imported(folder_of(package), "armnn_cli.") <= {package, *EVERYWHERE, *MAY_IMPORT[package]}
+
+
+@pytest.mark.parametrize("package", OPENCL_MAY_IMPORT)
+def test_imports_run_one_way_in_the_opencl_backend(package):
+    found = imported(ROOT / "backends" / "opencl" / package, "armnn_cli.backends.opencl.")
+    assert found <= {package, *OPENCL_MAY_IMPORT[package]}
+
+
+def test_every_package_is_installed():
+    settings = configparser.ConfigParser()
+    settings.read(ROOT / "setup.cfg")
+    folders = [
+        path.parent
+        for top in ("armnn_cli", "backends", "parsers")
+        for path in (ROOT / top).rglob("__init__.py")
+    ]
+    names = {
+        ".".join(folder.relative_to(ROOT).parts).removeprefix("armnn_cli").lstrip(".") for folder in folders
+    }
+    assert set(settings["options"]["packages"].split()) == {f"armnn_cli.{name}".rstrip(".") for name in names}
