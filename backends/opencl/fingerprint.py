@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from armnn_cli import backends, network
+from armnn_cli.backends.opencl.pages import release_pages
 from armnn_cli.network import Graph, Tensor
 
 
@@ -35,6 +36,7 @@ def graph_digest(graph: Graph) -> str:
         elif isinstance(value, np.ndarray):
             digest.update(f"array {value.dtype.str} {value.shape}".encode())
             digest.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+            release_pages(value)
         elif isinstance(value, list | tuple):
             digest.update(b"list %d" % len(value))
             for item in value:

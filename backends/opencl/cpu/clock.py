@@ -11,6 +11,10 @@ from armnn_cli.backends.opencl.cpu.launching import in_place
 from armnn_cli.backends.opencl.cpu.source import library
 from armnn_cli.backends.opencl.driver import Device, device_errors
 
+_KERNEL = """
+ONCE void read_clock(global ulong* out) { *out = ticks(); }
+kernel void now(global ulong* out) { read_clock(out); }
+"""
 _INTERVAL_S = 0.02
 _TRIES = 10
 
@@ -18,7 +22,7 @@ _TRIES = 10
 @functools.cache
 def tick_ns(device: Device) -> float:
     """Measured against the host's clock; 0 if kernels have none."""
-    program = device.build(library("host") + "kernel void now(global ulong* out) { *out = ticks(); }")
+    program = device.build(library("host") + _KERNEL)
     with device_errors("timing the clock"):
         kernel, queue = cl.Kernel(program, "now"), cl.CommandQueue(device.context)
         result = aligned_bytes(8).view(np.int64)

@@ -55,3 +55,6 @@ static void back_off(ulong start) {
   else if (us < 1000) system_call(SCHED_YIELD, 0);
   else nap();
 }
+
+// For all that a kernel calls. PoCL compiles a kernel's own body three times, and PoCL 5 aborts on assembly in it.
+#define ONCE static __attribute__((noinline))

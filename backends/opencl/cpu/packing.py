@@ -13,6 +13,7 @@ from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Operand, Product
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, lanes, load
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution
+from armnn_cli.backends.opencl.pages import release_pages
 
 _INT8 = np.dtype(np.int8)
 _PIXELS_WORTH_WIDENING = 96
@@ -127,8 +128,8 @@ class PackedWeights:
 
     def _packed(self) -> np.ndarray:
         stage, pack = self._stage, self._product.pack
-        weights = self._make()
-        runs = weights.reshape(len(weights), -1, self._run)[self._channels]
+        runs = self._make().reshape(stage.shape[1], -1, self._run)[self._channels]
+        release_pages(stage.weights)
         if self._zero_point != stage.weight_zero_point:
             runs = np.subtract(runs, stage.weight_zero_point, dtype=SHORT)
         if self._run % pack:

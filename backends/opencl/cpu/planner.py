@@ -21,7 +21,7 @@ from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
 from armnn_cli.backends.protocol import BackendOptions
 
-_SPARE_SHARE = 0.8
+_SPARE_SHARE = 0.7
 _SPARE_BYTES = 4 << 20
 """Transformed weights may add this share of the model's weights to them, and this much besides."""
 _CORES_THAT_SATURATE_MEMORY = 6

@@ -59,13 +59,15 @@ ONCE void help(global Board* board, global uchar* weights, global Counter* lates
   SET(board->taken_seats[seat], 0);
 }
 
+ONCE void announce(global Board* board, global uchar* weights, global Counter* latest) {
+  board->entry = ADDRESS_OF(lead);
+  board->weights = weights;
+  board->latest = latest;
+}
+
 kernel void run(global Board* board, global uchar* weights, global Counter* latest, int role) {
   if (role == WORK) work(board, weights, get_group_id(0), PEEK(board->runs));
   if (role == HELP) help(board, weights, latest);
+  if (role == ANNOUNCE) announce(board, weights, latest);
   if (role == LEAD) board->is_resuming = lead(board);  // Never launched, but PoCL drops what no kernel calls.
-  if (role == ANNOUNCE) {
-    board->entry = ADDRESS_OF(lead);
-    board->weights = weights;
-    board->latest = latest;
-  }
 }

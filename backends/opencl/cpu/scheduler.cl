@@ -29,7 +29,6 @@ typedef struct {
 #define SET(counter, to) __atomic_store_n(&(counter).value, to, __ATOMIC_RELEASE)
 #define ADD(counter, amount) __sync_fetch_and_add(&(counter).value, (ulong)(amount))
 #define SWAP(counter, from, to) __sync_bool_compare_and_swap(&(counter).value, (ulong)(from), (ulong)(to))
-#define ONCE static __attribute__((noinline))  // PoCL makes three copies of what is in the kernel itself.
 
 #define US_BEFORE_STEALING 2  // A tile runs fastest on its owner, who has the data in cache.
 

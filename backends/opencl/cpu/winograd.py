@@ -20,12 +20,14 @@ from armnn_cli.backends.opencl.cpu.transforms import TAPS, Transforms, both_ways
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Store
+from armnn_cli.backends.opencl.pages import release_pages
 
 _FLOAT_POINTS = {2: (1.0,), 4: (0.625, 1.5), 6: (0.5, 1.0, 2.0)}
 """By the side of a square: where polynomials are evaluated. Those for 4 round less than the usual 1 and 2."""
 _INTEGER_POINTS = {2: (1.0,), 4: (1.0, 2.0)}
 _FEWEST_CHANNELS = 16
 _CYCLES_PER_TRANSFORMED_VECTOR = 4
+_FILTERS_AT_ONCE = 16
 _LINE = 16
 """Added to the distance between positions of a patch, lest they compete for one set of the cache."""
 
@@ -93,8 +95,14 @@ class Winograd:
 
     def _transform_filters(self) -> np.ndarray:
         stage, filters = self._stage, self._transforms.filters
-        taps = np.subtract(stage.weights, stage.weight_zero_point, dtype=FLOAT)
-        return np.kron(filters, filters).astype(FLOAT) @ taps.reshape(len(taps), TAPS * TAPS, -1)
+        matrix = np.kron(filters, filters).astype(FLOAT)
+        transformed = np.empty((stage.shape[1], len(matrix), stage.input_channels), self._product.dtype)
+        for start in range(0, len(transformed), _FILTERS_AT_ONCE):
+            some = slice(start, start + _FILTERS_AT_ONCE)
+            taps = np.subtract(stage.weights[some], stage.weight_zero_point, dtype=FLOAT)
+            transformed[some] = matrix @ taps.reshape(len(taps), TAPS * TAPS, -1)
+        release_pages(stage.weights)
+        return transformed
 
     def step(self) -> Step:
         code, product, weights = CpuEmitter(self._processor), self._product, self.weights
