@@ -40,7 +40,7 @@ class Bundle:
             for name, content in {"identity": self._identity, **self._used}.items():
                 archive.writestr(zipfile.ZipInfo(name), content)
         try:
-            cache.write_atomically(self._path, MAGIC + cache.seal("bundle", buffer.getvalue()))
+            cache.write_atomically(self._path.resolve(), MAGIC, cache.seal("bundle", buffer.getvalue()))
         except OSError as error:
             raise InputError(f"cannot write the cached network {self._path}: {error.strerror}") from error
 
@@ -51,7 +51,7 @@ class Bundle:
         except OSError as error:
             return error.strerror or str(error)
         if not content.startswith(MAGIC):
-            if self._save and not MAGIC.startswith(content):
+            if self._save and (content or not self._path.is_file()):
                 raise InputError(f"{self._path} is not a cached network, so it is not overwritten")
             return "it is not a cached network"
         payload = cache.unseal("bundle", content.removeprefix(MAGIC))

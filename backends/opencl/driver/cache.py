@@ -9,7 +9,6 @@ import hashlib
 import logging
 import os
 import stat
-import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -80,14 +79,13 @@ def unseal(key: str, sealed: bytes) -> bytes | None:
 
 def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
     """Readers see the old file or the new one. The checksum covers a power cut, so there is no sync."""
-    descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
+    partial = path.with_name(f".{os.urandom(8).hex()}.part")
     try:
-        with open(descriptor, "wb") as file:
+        with partial.open("xb") as file:
             file.writelines(parts)
         os.replace(partial, path)
-    except BaseException:
-        Path(partial).unlink(missing_ok=True)
-        raise
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _mark_used(path: Path) -> None:
