@@ -14,11 +14,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cli
+from armnn_cli.backends.opencl.gpu.machine import Machine
 from benchmarks.gpu_peers import Run, litert_gpu, pytorch
 
 Inputs = list[np.ndarray]
@@ -69,6 +71,12 @@ def ours(backend: str, model: bytes, inputs: Inputs, **options: Any) -> Iterator
     yield partial(session.run, *arrays)
 
 
+def ours_portable(model: bytes, inputs: Inputs) -> Iterator[Run]:
+    """GpuAcc as it runs on GPUs other than NVIDIA's."""
+    with mock.patch.object(Machine, "of", Machine.portable):
+        yield from list(ours("GpuAcc", model, inputs))
+
+
 PEERS: dict[str, Peer] = {
     "CpuAcc": partial(ours, "CpuAcc"),
     "CpuAcc-1-thread": partial(ours, "CpuAcc", threads=1),
@@ -76,6 +84,7 @@ PEERS: dict[str, Peer] = {
     "CpuRef": partial(ours, "CpuRef"),
     "GpuAcc": partial(ours, "GpuAcc"),
     "GpuAcc-fp16": partial(ours, "GpuAcc", fp16=True),
+    "GpuAcc-portable": ours_portable,
     "XNNPACK": xnnpack,
     "LiteRT-reference": litert_reference,
     "LiteRT-GPU": litert_gpu,
