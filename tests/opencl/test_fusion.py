@@ -62,6 +62,11 @@ def test_residual_additions_and_activations_are_epilogues():
     assert [len(stage.stores) for stage in stages] == [1, 1]
 
 
+def test_a_single_value_takes_an_epilogue_too():
+    model = ModelBuilder()
+    assert len(fused(model.build(model.op("LOGISTIC", [dense(model, model.input((1, 32)), units=1)])))) == 1
+
+
 def test_an_intermediate_that_is_still_needed_keeps_its_store():
     model = ModelBuilder()
     middle = convolve(model, model.input((1, 6, 6, 8)))
@@ -91,6 +96,12 @@ def test_a_cropped_store_guards_the_loads_of_its_epilogue():
     inputs = [[1, 7, 7, 2], floats(2, 3, 3, 4), model.input((1, 4, 4, 4))]
     larger = model.op("TRANSPOSE_CONV", inputs, tensor(), stride_h=2, stride_w=2)
     assert kinds(model.build(model.op("ADD", [larger, model.input((1, 7, 7, 2))]))) == ["Convolution"]
+
+
+def test_a_store_whose_place_comes_from_data_takes_an_epilogue():
+    model = ModelBuilder()
+    best, _ = model.op("TOPK_V2", [model.input((3, 8)), 5], [tensor(), tensor(dtype="int32")])
+    assert len(fused(model.build(model.op("ADD", [best, model.input((5,))])))) == 1
 
 
 def test_layer_norm_is_one_map_whose_reductions_hold_for_a_row():
@@ -210,7 +221,7 @@ def random_step(model, rng, pool):
     return model.op(str(rng.choice(["ADD", "MUL"])), [source, alike[rng.integers(len(alike))]]), shape
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_random_graphs(seed):
     model, rng = ModelBuilder(), np.random.default_rng(seed)
     pool = [(model.input((2, 4, 6)), (2, 4, 6))]

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from armnn_cli.backends.opencl.fusion.merging import (
+    guarded_substituter,
     is_small,
     keeps_its_value,
-    loading_only_where,
     with_layers,
 )
 from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, substituter
@@ -132,8 +132,6 @@ def _moved(stage: Map, operand: Expr, position: dict[Expr, Expr], anchor: Store,
         value = at_hand.get((node.value, locate(node.args[0])))
         if value is not None:
             values[node] = value
-    stores = [store.rewritten(substituter(values)) for store in stage.stores]
-    if anchor.guard is TRUE:
-        return stores
-    stores = [store.rewritten(lambda expr: loading_only_where(anchor.guard, expr)) for store in stores]
+    move = guarded_substituter(values, anchor.guard)
+    stores = [store.rewritten(move) for store in stage.stores]
     return [replace(store, guard=anchor.guard & store.guard) for store in stores]

@@ -8,21 +8,21 @@ from collections.abc import Callable
 from functools import partial
 
 from armnn_cli.backends.opencl.fusion.merging import (
+    guarded_substituter,
     is_small,
     keeps_its_value,
-    loading_only_where,
     with_layers,
 )
 from armnn_cli.backends.opencl.fusion.work import STEP_WORK, work
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, rewriter, select, substitute
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, rewriter, select
 from armnn_cli.backends.opencl.ir.indexing import inverse
 from armnn_cli.backends.opencl.ir.stages import Map, Sliding, Stage
 
 MOST_CONSUMERS = 8
 
-Element = Callable[[Expr], Expr]
-"""From an index into a buffer to the value there."""
+Element = Callable[[Expr, Expr], Expr]
+"""From the index and the guard of a load to the value that it would give."""
 
 
 def inline_into_consumers(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
@@ -57,8 +57,7 @@ def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | N
     def inline(node: Expr) -> Expr:
         if node.op != "load" or node.value not in elements:
             return node
-        index, guard = node.args
-        return select(guard, loading_only_where(guard, elements[node.value](index)), 0)
+        return elements[node.value](*node.args)
 
     changed: dict[int, Stage] = {}
     for time, consumer in consumers.items():
@@ -81,8 +80,8 @@ def _elements(producer: Map) -> dict[Buffer, Element] | None:
     return elements
 
 
-def _element(value: Expr, solve: Callable[[Expr], dict[Expr, Expr]], index: Expr) -> Expr:
-    return substitute(value, solve(index))
+def _element(value: Expr, solve: Callable[[Expr], dict[Expr, Expr]], index: Expr, guard: Expr) -> Expr:
+    return select(guard, guarded_substituter(solve(index), guard)(value), 0)
 
 
 def _reduces(stage: Stage) -> bool:

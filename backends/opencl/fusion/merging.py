@@ -1,12 +1,14 @@
 """What the rewrites that merge two stages share."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 
-from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, load, rewriter
+from armnn_cli.backends.opencl.ir.expr import Expr, rebuild
 from armnn_cli.backends.opencl.ir.stages import Stage, Store
 from armnn_cli.network import Layer
 
@@ -33,12 +35,14 @@ def with_layers(stage: AnyStage, *groups: tuple[Layer, ...]) -> AnyStage:
     return replace(stage, layers=tuple(dict.fromkeys(chain(*groups))))
 
 
-def loading_only_where(guard: Expr, value: Expr) -> Expr:
-    """The value, made safe to compute where the guard is false and its indices mean nothing."""
+def guarded_substituter(replacements: Mapping[Expr, Expr], guard: Expr) -> Callable[[Expr], Expr]:
+    """Replaces any nodes. Where the guard is false the replacements mean nothing, so no load is made."""
 
-    def guard_load(node: Expr) -> Expr:
-        if node.op != "load" or not node.args[0].free:
-            return node
-        return load(node.value, node.args[0], guard & node.args[1])
+    @cache
+    def visit(node: Expr) -> Expr:
+        if node in replacements or not node.args:
+            return replacements.get(node, node)
+        args = tuple(map(visit, node.args))
+        return rebuild(node, (args[0], guard & args[1]) if node.op == "load" and node.free else args)
 
-    return value if guard is TRUE else rewriter(guard_load)(value)
+    return visit

@@ -79,7 +79,7 @@ def _shift_right(bits: int, a: Expr, b: Expr) -> Expr:
 
 
 ARITHMETIC: dict[str, tuple[Binary, Collection[str]]] = {
-    "ADD": (operator.add, (*NUMBERS, "uint32", "uint64", "float64")),
+    "ADD": (operator.add, (*NUMBERS, "float64")),
     "ATAN2": (partial(apply, "atan2"), FLOATS),
     "BITWISE_XOR": (operator.xor, (*INTEGERS, "uint32", "uint64")),
     "DIV": (_quotient, NUMBERS),
@@ -89,12 +89,12 @@ ARITHMETIC: dict[str, tuple[Binary, Collection[str]]] = {
     "LOGICAL_OR": (operator.or_, BOOL),
     "MAXIMUM": (partial(apply, "max"), (*NUMBERS, *QUANTIZED)),
     "MINIMUM": (partial(apply, "min"), (*NUMBERS, *QUANTIZED)),
-    "MUL": (product, (*NUMBERS, "uint32", "uint64", "float64")),
+    "MUL": (product, (*NUMBERS, "float64")),
     "POW": (_power, (*FLOATS, "int32")),
     "PRELU": (lambda x, slope: select(x >= 0, x, x * slope), FLOATS),
     "RIGHT_SHIFT": (operator.rshift, INTEGERS),
     "SQUARED_DIFFERENCE": (_squared_difference, NUMBERS),
-    "SUB": (operator.sub, (*NUMBERS, "uint32", "uint64", "float64")),
+    "SUB": (operator.sub, (*NUMBERS, "float64")),
 }
 COMPARISONS: dict[str, Binary] = {
     "EQUAL": partial(apply, "equal"),
@@ -131,6 +131,13 @@ def _check_second_operand(layer: Layer, build: Builder, operand: Tensor) -> None
     elif layer.op == "POW":
         problem = f"negative integer exponent in {operand.name!r}"
         build.check(operand.size, lambda at: build.element(operand, at) < 0, problem)
+
+
+@rule("RIGHT_SHIFT")
+def shift_right(layer: Layer, build: Builder) -> None:
+    require_type([*layer.inputs, layer.output], INTEGERS)
+    most = 8 * layer.output.dtype.itemsize - 1
+    build.elementwise(layer.output, lambda a, places: a >> clamp(places, 0, most), *layer.inputs)
 
 
 @rule("ADD_N")
