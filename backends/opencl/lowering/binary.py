@@ -73,11 +73,6 @@ def _squared_difference(a: Expr, b: Expr) -> Expr:
     return product(a - b, a - b)
 
 
-def _shift_right(bits: int, a: Expr, b: Expr) -> Expr:
-    """The count stops at the stored type's last bit, so an unsigned value keeps its top one."""
-    return a >> clamp(b, 0, bits - 1)
-
-
 ARITHMETIC: dict[str, tuple[Binary, Collection[str]]] = {
     "ADD": (operator.add, (*NUMBERS, "float64")),
     "ATAN2": (partial(apply, "atan2"), FLOATS),
@@ -92,7 +87,6 @@ ARITHMETIC: dict[str, tuple[Binary, Collection[str]]] = {
     "MUL": (product, (*NUMBERS, "float64")),
     "POW": (_power, (*FLOATS, "int32")),
     "PRELU": (lambda x, slope: select(x >= 0, x, x * slope), FLOATS),
-    "RIGHT_SHIFT": (operator.rshift, INTEGERS),
     "SQUARED_DIFFERENCE": (_squared_difference, NUMBERS),
     "SUB": (operator.sub, (*NUMBERS, "float64")),
 }
@@ -115,8 +109,6 @@ def arithmetic(layer: Layer, build: Builder) -> None:
     else:
         function, types = ARITHMETIC[layer.op]
         require_type([first, second, layer.output], types)
-        if layer.op == "RIGHT_SHIFT":
-            function = partial(_shift_right, 8 * first.dtype.itemsize)
         build.elementwise(layer.output, lambda a, b: fused_activation(layer, function(a, b)), first, second)
     if second.dtype.kind in "iu":
         _check_second_operand(layer, build, second)
