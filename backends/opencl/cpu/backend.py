@@ -1,9 +1,11 @@
 """CpuAcc: the OpenCL backend on a CPU."""
 
+from functools import cached_property
+
 from armnn_cli.backends.opencl.backend import OpenClBackend
 from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.cpu.processor import Processor
-from armnn_cli.backends.opencl.cpu.source import Layout
+from armnn_cli.backends.opencl.cpu.source import Layout, kernel_source
 from armnn_cli.backends.opencl.cpu.workload import CpuWorkload
 from armnn_cli.backends.opencl.driver import open_device
 from armnn_cli.backends.opencl.ir.stages import Program
@@ -16,7 +18,11 @@ class CpuAcc(OpenClBackend):
 
     def __init__(self, options: BackendOptions) -> None:
         super().__init__(open_device("cpu", options), options)
-        self.processor = Processor.of(self.device)
+
+    @cached_property
+    def processor(self) -> Processor:
+        """Asking the compiler takes a moment, which a run on a GPU need not wait for."""
+        return Processor.of(self.device)
 
     def target(self) -> Processor:
         return self.processor
@@ -30,8 +36,8 @@ class CpuAcc(OpenClBackend):
 
     def load(self, image: Image, graph: Graph | None = None) -> Workload:
         workers = min(self.processor.workers, max((call.tiles for call in image.calls), default=1))
-        layout = Layout.of(image, workers, self.processor.lanes, image.settings["scratch_bytes"])
-        return CpuWorkload(self.device, image, layout)
+        layout = Layout.of(image, workers, image.settings["scratch_bytes"])
+        return CpuWorkload(self.device, image, layout, kernel_source(image, layout, self.processor.macros))
 
     def ceilings(self) -> Ceilings:
         from armnn_cli.backends.opencl.cpu.ceilings import measure

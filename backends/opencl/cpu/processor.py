@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cli.backends.opencl.cpu.source import library
-from armnn_cli.backends.opencl.driver import Device
+from armnn_cli.backends.opencl.driver import Device, cpus
 
 MIN_TILE_CYCLES = 4000
 """Below this, handing work to another core costs more than it saves."""
@@ -32,16 +32,29 @@ INSTRUCTION_SETS = {
     "neon": InstructionSet(4, 32),
     "plain": InstructionSet(4, 16),
 }
+_WITH_VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
+"""These are also the flags by which Linux reports them."""
 
 
 @dataclass(frozen=True)
 class Processor:
     workers: int
     instructions: InstructionSet
+    has_vnni: bool = False
+    """Set where the processor has it but the compiler does not know."""
 
     @classmethod
     def of(cls, device: Device) -> "Processor":
-        return cls(device.threads, INSTRUCTION_SETS[_reported_instructions(device)])
+        # The compiler says which registers may be used. Distributions build PoCL for a few generic
+        # processors, so it is the system that says whether there is VNNI, which dot.cl writes as assembly.
+        name = device.kernel_names(library("probe"))
+        if _WITH_VNNI.get(name) in cpus.features().split():
+            return cls(device.threads, INSTRUCTION_SETS[_WITH_VNNI[name]], has_vnni=True)
+        return cls(device.threads, INSTRUCTION_SETS[name])
+
+    @property
+    def macros(self) -> dict[str, int]:
+        return {"LANES": self.lanes, "HAS_VNNI": int(self.has_vnni)}
 
     @property
     def lanes(self) -> int:
@@ -53,8 +66,3 @@ class Processor:
             return 1
         count = max(min(int(cycles / MIN_TILE_CYCLES), pieces, TILES_PER_WORKER * self.workers), 1)
         return count - count % self.workers if count > self.workers else count
-
-
-def _reported_instructions(device: Device) -> str:
-    """Asks the compiler, since it may know less of the processor than the operating system does."""
-    return device.kernel_names(library("probe"))

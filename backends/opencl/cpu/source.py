@@ -20,7 +20,6 @@ class Layout:
     """Where things are in one working memory, in bytes. It begins with scheduler.cl's `Board`."""
 
     workers: int
-    lanes: int
     callers_inputs: int
     clocks: int
     clocks_per_worker: int
@@ -29,7 +28,7 @@ class Layout:
     scratch_per_worker: int
 
     @classmethod
-    def of(cls, image: Image, workers: int, lanes: int, scratch_per_worker: int) -> "Layout":
+    def of(cls, image: Image, workers: int, scratch_per_worker: int) -> "Layout":
         callers_inputs = (_SHARED_COUNTERS + _COUNTERS_PER_WORKER * workers) * COUNTER_BYTES
         clocks = callers_inputs + _aligned(8 * (len(image.inputs) + 1))
         clock_bytes = _aligned(8 * (len(image.calls) + 1))
@@ -37,9 +36,7 @@ class Layout:
         sizes = [_aligned(image.sizes[name]) for name in names]
         *starts, scratch = accumulate(sizes, initial=clocks + workers * clock_bytes)
         regions = dict(zip(names, starts, strict=True))
-        return cls(
-            workers, lanes, callers_inputs, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker
-        )
+        return cls(workers, callers_inputs, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker)
 
     @property
     def size(self) -> int:
@@ -54,10 +51,10 @@ def library(name: str) -> str:
     return (Path(__file__).parent / f"{name}.cl").read_text(encoding="utf-8")
 
 
-def kernel_source(image: Image, layout: Layout) -> str:
+def kernel_source(image: Image, layout: Layout, macros: dict[str, int]) -> str:
     calls = image.calls
     sizes = {
-        "LANES": layout.lanes,
+        **macros,
         "WORKERS": layout.workers,
         "INPUTS": len(image.inputs),
         "MOST_BUFFERS": max([1, *(len(call.arguments) for call in calls)]),

@@ -11,7 +11,7 @@ import pyopencl as cl
 from armnn_cli.backends.opencl.codegen.linker import SLACK, Image, Region, aligned_bytes
 from armnn_cli.backends.opencl.cpu.clock import tick_ns
 from armnn_cli.backends.opencl.cpu.launching import Launcher
-from armnn_cli.backends.opencl.cpu.source import FEWEST_BYTES_IN_PLACE, Layout, kernel_source
+from armnn_cli.backends.opencl.cpu.source import FEWEST_BYTES_IN_PLACE, Layout
 from armnn_cli.backends.opencl.driver import Device, device_errors
 from armnn_cli.backends.opencl.ir.stages import Port
 from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
@@ -62,9 +62,9 @@ class _WorkingMemory:
 
 
 class CpuWorkload(Workload):
-    def __init__(self, device: Device, image: Image, layout: Layout) -> None:
+    def __init__(self, device: Device, image: Image, layout: Layout, source: str) -> None:
         self._device, self._image, self._layout = device, image, layout
-        self._program = device.build(kernel_source(image, layout))
+        self._program = device.build(source)
         self._idle = [_WorkingMemory(self._program, image, layout)]
         self.footprint = Footprint(arena=layout.size, weights=image.weights.nbytes)
 
