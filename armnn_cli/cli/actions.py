@@ -11,7 +11,7 @@ from armnn_cli.cli.debugging import Debugger
 from armnn_cli.cli.job import Job
 from armnn_cli.cli.loading import LoadedModel, open_session
 from armnn_cli.cli.results import Results
-from armnn_cli.cli.running import start_reading
+from armnn_cli.cli.running import read_bursts
 from armnn_cli.cli.samples import Sample, SampleReader, settled
 from armnn_cli.cli.settings import Settings
 from armnn_cli.cli.sources import Sources
@@ -79,7 +79,7 @@ def _run_job(
         job = Job(session, settings, results, Debugger(session, settings, sources.writer))
         if isinstance(samples, SampleReader):
             files = None if sources.is_open_ended else len(sources.known)
-            job.run_stream(start_reading(samples, sources, session, resources), files)
+            job.run_stream(read_bursts(samples, sources, session, settings.workers, resources), files)
         else:
             job.run_sets(samples)
         job.finish_results()

@@ -8,10 +8,9 @@ from itertools import cycle, islice, repeat
 from armnn_cli.cli import console
 from armnn_cli.cli.debugging import Debugger
 from armnn_cli.cli.failures import CheckFailed
-from armnn_cli.cli.read_ahead import ReadAhead
 from armnn_cli.cli.results import Results
-from armnn_cli.cli.running import Inference, Outcome, bursts, run_one, run_timed, run_together
-from armnn_cli.cli.samples import Item, Sample
+from armnn_cli.cli.running import Burst, Inference, Outcome, run_one, run_timed, run_together
+from armnn_cli.cli.samples import Sample
 from armnn_cli.cli.settings import Settings
 from armnn_cli.errors import InputError
 from armnn_cli.runtime import Session
@@ -29,11 +28,11 @@ class Job:
         self._is_repeating = False
         self._position = self._faults = self._slow_runs = 0
 
-    def run_stream(self, items: ReadAhead[Item], files: int | None) -> None:
+    def run_stream(self, bursts: Iterable[Burst], files: int | None) -> None:
         """The samples of INPUT: `-I` repeats each one."""
         repeats = self._settings.iterations or 1
         console.begin_progress("Running", files and files * repeats)
-        for burst in bursts(items):
+        for burst in bursts:
             if isinstance(burst, InputError):
                 self._fail(burst)
             else:
@@ -63,7 +62,7 @@ class Job:
             threshold = f"the threshold of {self._settings.threshold_ms:g} ms"
             raise CheckFailed(f"{counted(self._slow_runs, 'inference')} took longer than {threshold}")
 
-    def _run(self, samples: Iterable[Sample]) -> None:
+    def _run(self, samples: Iterator[Sample]) -> None:
         outcomes: Iterable[Outcome]
         if self._settings.is_timed:
             outcomes = run_timed(self._session, samples, self._workers)

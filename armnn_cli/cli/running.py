@@ -20,6 +20,8 @@ from armnn_cli.tensor_io.spec import Arrays
 _READ_AHEAD_BYTES = 1 << 23
 _MOST_READ_AHEAD = 256
 _MOST_DECODERS = 16
+_SMALL_SAMPLE_BYTES = 1 << 14
+"""Below this, a thread that reads ahead loses more in contending for the GIL than it overlaps."""
 _PAUSE_S = 0.002
 """After this long without a sample, a backend that is gathering a batch runs what it has."""
 
@@ -32,28 +34,46 @@ class Inference:
 
 
 Outcome = Inference | InputError
+Burst = Iterator[Sample] | InputError
 
 
-def start_reading(
-    reader: SampleReader, sources: Sources, session: Session, resources: ExitStack
-) -> ReadAhead[Item]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    decoders = ThreadPoolExecutor(min(cores, _MOST_DECODERS))
-    resources.callback(decoders.shutdown, cancel_futures=True)
-    sample_bytes = sum(tensor.nbytes for tensor in session.inputs)
-    limit = min(_READ_AHEAD_BYTES // max(sample_bytes, 1) + 1, _MOST_READ_AHEAD)
-    items = ReadAhead(reader.stream(sources, decoders), limit)
-    resources.callback(items.close)
-    return items
-
-
-def bursts(items: ReadAhead[Item]) -> Iterator[Iterator[Sample] | InputError]:
+def read_bursts(
+    reader: SampleReader, sources: Sources, session: Session, workers: int, resources: ExitStack
+) -> Iterator[Burst]:
     """Runs of samples that arrive without a pause, and the faults between them.
 
     A backend may hold results back until it has read further. Ending the run is what lets a pipe that
     sends one sample, and then waits, get its answer.
     """
+    sample_bytes = sum(tensor.nbytes for tensor in session.inputs)
+    holds_back = workers > 1 or any(backend.id not in ("CpuAcc", "CpuRef") for backend in session.backends)
+    if sources.is_one_stream and sample_bytes < _SMALL_SAMPLE_BYTES and not holds_back:
+        return _read_in_turn(reader.stream(sources))
 
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    decoders = ThreadPoolExecutor(min(cores, _MOST_DECODERS))
+    resources.callback(decoders.shutdown, cancel_futures=True)
+    limit = min(_READ_AHEAD_BYTES // max(sample_bytes, 1) + 1, _MOST_READ_AHEAD)
+    items = ReadAhead(reader.stream(sources, decoders), limit)
+    resources.callback(items.close)
+    return _read_ahead(items)
+
+
+def _read_in_turn(items: Iterator[Item]) -> Iterator[Burst]:
+    faults = []
+
+    def samples() -> Iterator[Sample]:
+        for item in map(settled, items):
+            if isinstance(item, Sample):
+                yield item
+            else:
+                faults.append(item)
+
+    yield samples()
+    yield from faults
+
+
+def _read_ahead(items: ReadAhead[Item]) -> Iterator[Burst]:
     def burst() -> Iterator[Sample]:
         while items.wait(_PAUSE_S) and isinstance(sample := settled(items.peek()), Sample):
             items.take()
@@ -69,7 +89,7 @@ def bursts(items: ReadAhead[Item]) -> Iterator[Iterator[Sample] | InputError]:
     items.raise_failure()
 
 
-def run_together(session: Session, samples: Iterable[Sample], workers: int) -> Iterator[Outcome]:
+def run_together(session: Session, samples: Iterator[Sample], workers: int) -> Iterator[Outcome]:
     """Batched and overlapped, for a model without state."""
     waiting: deque[Sample] = deque()
 
@@ -78,12 +98,17 @@ def run_together(session: Session, samples: Iterable[Sample], workers: int) -> I
             waiting.append(sample)
             yield sample.arrays
 
-    try:
-        for outputs in session.run_many(inputs(), workers):
-            yield Inference(waiting.popleft(), outputs)
-    except InputError:
+    while True:
+        try:
+            for outputs in session.run_many(inputs(), workers):
+                yield Inference(waiting.popleft(), outputs)
+            return
+        except InputError:
+            if not waiting:
+                raise
         # Any of those that were read ahead may be the one at fault.
-        yield from (run_one(session, sample, is_timed=False) for sample in waiting)
+        while waiting:
+            yield run_one(session, waiting.popleft(), is_timed=False)
 
 
 def run_timed(session: Session, samples: Iterable[Sample], workers: int) -> Iterator[Outcome]:

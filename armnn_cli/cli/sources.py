@@ -50,6 +50,10 @@ class Sources:
         for name in filter(None, [*self.known, *others]):
             self._protect(str(name))
 
+    @property
+    def is_one_stream(self) -> bool:
+        return self.known == [STANDARD_STREAM] and not self.is_open_ended
+
     def __iter__(self) -> Iterator[str]:
         yield from self.known
         if self.is_open_ended:

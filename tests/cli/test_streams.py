@@ -76,8 +76,9 @@ def test_keep_going_runs_the_rest_and_exits_1():
     assert reported == ["b.txt", "c.txt", "2 inputs of 4 failed"]
 
 
-def test_a_fault_among_samples_that_run_at_once_is_pinned_on_its_own():
-    result = run(models.lookup(), "-", "-P", 3, "--keep-going", stdin="0 1 99 3 4 0 1 2 3 4")
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_fault_within_a_stream_is_pinned_on_its_sample(workers):
+    result = run(models.lookup(), "-", "-P", workers, "--keep-going", stdin="0 1 99 3 4 0 1 2 3 4")
     assert result.stdout.split()[1::2] == [f"{10.0 * x}" for x in (0, 1, 3, 4, 0, 1, 2, 3, 4)]
     assert "sample 2" in result.stderr
 
@@ -128,6 +129,14 @@ def test_a_live_pipe_gets_each_answer_before_it_sends_more(started, flags, sampl
     assert child.returncode == 0
 
 
+@pytest.mark.parametrize("backend", ["CpuAcc", "GpuAcc"])
+def test_a_live_pipe_is_answered_by_the_opencl_backends(started, backend, cpu_device):
+    child = started(models.echo((2,)), "-", "-c", backend, "--device", cpu_device)
+    for count in (1, 40, 1):
+        send(child, b"1 2\n" * count)
+        assert list(islice(child.stdout, count)) == [b"y: 1.0 2.0\n"] * count
+
+
 @needs_posix
 def test_head_ends_an_endless_stream_quietly(started):
     with open("/dev/zero", "rb") as zeros:
@@ -154,9 +163,9 @@ def test_head_does_not_cost_the_files(started):
 
 
 @needs_posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_quietly_and_leaves_no_partial_file(started, number):
-    child = started(models.echo((1,)), "-", "-w", "y.csv")
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 1), (signal.SIGINT, 2), (signal.SIGTERM, 1)])
+def test_a_signal_ends_quietly_and_leaves_no_partial_file(started, number, workers):
+    child = started(models.echo((1,)), "-", "-w", "y.csv", "-P", workers)
     send(child, b"1 2\n")
     assert list(islice(child.stdout, 2)) == [b"y: 1.0\n", b"y: 2.0\n"]
     child.send_signal(number)
@@ -165,20 +174,20 @@ def test_a_signal_ends_quietly_and_leaves_no_partial_file(started, number):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory_stays_flat_on_an_endless_stream(started):
+@pytest.mark.parametrize("size", [4096, 16384], ids=["read in turn", "read ahead"])
+def test_memory_stays_flat_on_an_endless_stream(started, size):
+    formats = ["--input-format", "raw", "--output-format", "raw"]
     with open("/dev/zero", "rb") as zeros:
-        child = started(
-            models.echo((4096,), "int8"), "-", "--input-format", "raw", "--output-format", "raw", stdin=zeros
-        )
+        child = started(models.echo((size,), "int8"), "-", *formats, stdin=zeros)
 
     def peak_after(samples):
         for _ in range(samples):
-            child.stdout.read(4096)
+            child.stdout.read(size)
         status = Path(f"/proc/{child.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0])
 
     early = peak_after(2_000)
-    assert peak_after(10_000) - early < 4_000  # In kB. Keeping the samples would take 40,000.
+    assert peak_after(10_000) - early < 10_000  # In kB. Keeping the samples would take 40,000 or more.
 
 
 def read_until(terminal, text):
