@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import takewhile
 
 from armnn_cli.backends import BUILT_IN, find_backend
 from armnn_cli.backends.protocol import Backend, BackendOptions
@@ -24,7 +25,7 @@ def open_backends(compute: Compute, options: BackendOptions) -> list[Backend]:
     if not backends:
         raise DeviceError(_explain(failures))
     if compute is None:
-        failures = _unexpected(failures, only_reference=len(backends) == 1)
+        failures = _unexpected(failures, backends[0].id)
     if failures:
         log.warning("using %s: %s", backends[0].id, _explain(failures))
     return backends
@@ -48,11 +49,12 @@ def _backend_for_device(index: int) -> str:
     return "CpuAcc" if find_device(index).kind == "cpu" else "GpuAcc"
 
 
-def _unexpected(failures: dict[str, DeviceError], only_reference: bool) -> dict[str, DeviceError]:
-    """Lacking one kind of device is no news, unless it leaves nothing but the slow backend."""
-    faults = {name: error for name, error in failures.items() if not isinstance(error, NoDeviceError)}
-    if only_reference and not faults:
-        return {"CpuAcc": failures["CpuAcc"]}
+def _unexpected(failures: dict[str, DeviceError], best: str) -> dict[str, DeviceError]:
+    """The faults that cost speed. Lacking a kind of device is none, unless that leaves only CpuRef."""
+    faster = [name for name in takewhile(best.__ne__, BUILT_IN) if name in failures]
+    faults = {name: failures[name] for name in faster if not isinstance(failures[name], NoDeviceError)}
+    if best == "CpuRef" and not faults:
+        return {faster[-1]: failures[faster[-1]]}
     return faults
 
 

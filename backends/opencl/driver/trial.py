@@ -28,6 +28,10 @@ class Trial:
         """Empty once the trial is passed, and None until it has ended."""
         self._child: Popen[str] | None = None
 
+    @property
+    def has_ended(self) -> bool:
+        return self._fault is not None
+
     def begin(self) -> None:
         """Make the trial in the background, unless its result is known. Raises if that is a fault."""
         if self._fault:
