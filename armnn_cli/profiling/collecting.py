@@ -13,13 +13,11 @@ from armnn_cli.optimizer import ControlLayer
 from armnn_cli.profiling import roofline
 from armnn_cli.profiling.accounting import operator_of, operators_of
 from armnn_cli.profiling.grouping import connected_groups, grouped
-from armnn_cli.profiling.records import Part, Row, Span, spread
+from armnn_cli.profiling.records import LIGHT_OPS, Part, Row, Span, spread
 from armnn_cli.runtime import Trace, TracedEvent
 
 NS_PER_MS = 1e6
-TRACES_KEPT = 31
-# These often ride along with a layer that does the work, so a row is not named after them.
-LIGHT_OPS = frozenset({"CONCATENATION", "DEQUANTIZE", "EXPAND_DIMS", "PAD", "QUANTIZE", "RESHAPE", "SQUEEZE"})
+TRACES_KEPT = 100
 
 
 @dataclass(eq=False)
@@ -50,7 +48,8 @@ class Collector:
 
     def summarise(self, ceilings: Mapping[str, Ceilings]) -> tuple[list[Part], list[Span]]:
         """The parts of a run in order, and the timeline of a typical one."""
-        typical = sorted(self._recent, key=lambda trace: trace.total_ns)[len(self._recent) // 2]
+        median_ns = np.median(self.totals_ms) * NS_PER_MS
+        typical = min(self._recent, key=lambda trace: abs(trace.total_ns - median_ns))
         events_of = grouped(typical.events, self._series_of)
         call_starts = [span.start_ns for span in typical.workloads]
         part_of: dict[_Series, Part] = {}
@@ -99,13 +98,15 @@ class Collector:
         macs = calls * sum(map(cost.macs, layers))
         inputs, outputs = _border(layers)
         dtype = _working_type(main)
-        bound, ceiling_ms = (
-            roofline.limit(ceilings, dtype, macs, size, len(events)) if ceilings else (None, None)
-        )
+        bound, ceiling_ms = None, None
+        if ceilings:
+            bound, ceiling_ms = roofline.limit(ceilings, dtype, macs, size, len(events), part.time_ms)
+        multiplying = sorted({layer.op for layer in layers if cost.macs(layer)})
         return Row(
             **vars(replace(part, name=main.name or main.op, bytes=size)),
             operators=operators_of(self._network, events[0].graph, layers),
             main=operator_of(events[0].graph, main),
+            family=" + ".join(multiplying) or main.op,
             method=", ".join(dict.fromkeys(event.label for event in events if event.label)),
             dtype=dtype,
             inputs=tuple(tensor.describe() for tensor in inputs),

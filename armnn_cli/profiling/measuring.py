@@ -37,6 +37,8 @@ def profile_session(session: Session, arrays: Sequence[Any] = (), runs: int | No
         session.trace(*timer.arrays)  # The clocks need a warm-up too.
         while wanted := timer.wanted():
             turn = min(wanted, timer.runs_per_turn)
+            # Cores idle while events are collected, so the next run is slow. It counts for neither side.
+            session.run(*timer.arrays)
             timer.time_runs(turn)
             collector.add([session.trace(*timer.arrays) for _ in range(turn)])
 

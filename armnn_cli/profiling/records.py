@@ -10,6 +10,8 @@ from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.network import Layer
 
 Bound = Literal["compute", "memory", "launch"]
+LIGHT_OPS = frozenset({"CONCATENATION", "DEQUANTIZE", "EXPAND_DIMS", "PAD", "QUANTIZE", "RESHAPE", "SQUEEZE"})
+"""These often ride along with a layer that does the work, so a row names them last."""
 
 
 def spread(samples: np.ndarray) -> float:
@@ -101,6 +103,8 @@ class Row(Part):
     operators: tuple[Operator, ...]
     main: Operator
     """The operator that the row is known by: the one with most to do."""
+    family: str
+    """What totals count it under: the types of its operators that have MACs, or else that of `main`."""
     method: str
     dtype: str
     inputs: tuple[str, ...]
@@ -116,7 +120,14 @@ class Row(Part):
 
     @property
     def other_operators(self) -> list[Operator]:
-        return [operator for operator in self.operators if operator != self.main]
+        others = (operator for operator in self.operators if operator != self.main)
+        return sorted(others, key=lambda operator: operator.type in LIGHT_OPS)
+
+    @property
+    def title(self) -> str:
+        """As in `CONV_2D 18 +2`, where two more operators are in the row."""
+        others = len(self.other_operators)
+        return f"{self.main} +{others}" if others else str(self.main)
 
     @property
     def relative_spread(self) -> float | None:

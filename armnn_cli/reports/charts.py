@@ -15,7 +15,7 @@ from armnn_cli.reports.units import duration, percent, significant
 
 COLOURS = 7
 Palette = Mapping[str, str]
-"""The CSS class of each type of operator that has a colour of its own."""
+"""The CSS class of each family of rows that has a colour of its own."""
 
 TIMELINE_WIDTH, LANE_HEIGHT, LANE_GAP, LANE_LABEL_WIDTH = 1160, 38, 6, 64
 PLOT_WIDTH, PLOT_HEIGHT, PLOT_LEFT, PLOT_BOTTOM, MARGIN = 560, 280, 52, 38, 12
@@ -29,7 +29,7 @@ def palette(profile: Profile) -> Palette:
 
 
 def colour(colours: Palette, part: Part) -> str:
-    return colours.get(part.main.type, "other") if isinstance(part, Row) else "overhead"
+    return colours.get(part.family, "other") if isinstance(part, Row) else "overhead"
 
 
 def timeline(profile: Profile, colours: Palette) -> Element:
@@ -54,7 +54,7 @@ def roofline(profile: Profile, rows: Sequence[Row], ceilings: Ceilings, colours:
     """Rows that multiply, by their operations per byte and per second, under the device's ceilings."""
     peaks = {row.dtype: peak_gflops(ceilings, row.dtype) for row in rows}
     ridges = [peak / ceilings.gbytes_per_s for peak in peaks.values()]
-    x = _LogScale.around([*map(_intensity, rows), *ridges], PLOT_LEFT, PLOT_WIDTH - MARGIN)
+    x = _LogScale.around([*map(_intensity, rows), *ridges, min(ridges) / 2], PLOT_LEFT, PLOT_WIDTH - MARGIN)
     rates = [*(row.gflops for row in rows), *peaks.values(), x.low * ceilings.gbytes_per_s]
     y = _LogScale.around(rates, PLOT_HEIGHT - PLOT_BOTTOM, MARGIN)
     chart = _svg("Roofline", PLOT_WIDTH, PLOT_HEIGHT)
@@ -67,9 +67,9 @@ def roofline(profile: Profile, rows: Sequence[Row], ceilings: Ceilings, colours:
         ]
         points = " ".join(f"{x(across):.1f},{y(up):.1f}" for across, up in corners)
         chart.append(tag("polyline", points=points, class_="roof"))
-        chart.append(_text(f"{dtype}: {significant(peak)} GFLOP/s", x.end - 4, y(peak) - 6, "end"))
-    slope_start = y(x.low * ceilings.gbytes_per_s)
-    chart.append(_text(f"{significant(ceilings.gbytes_per_s)} GB/s", x.start + 24, slope_start + 4, "start"))
+        chart.append(_text(f"{dtype}: {significant(peak)} GFLOP/s", x.end - 4, y(peak) - 12, "end"))
+    bandwidth = f"{significant(ceilings.gbytes_per_s)} GB/s"
+    chart.append(_text(bandwidth, x(min(ridges)) - 16, y(min(peaks.values())) - 2, "end"))
     for row in sorted(rows, key=summary.SORT_KEYS["time"]):
         radius = 2.5 + 14 * math.sqrt(profile.share(row.time_ms))
         dot = tag("circle", cx=x(_intensity(row)), cy=y(row.gflops), r=radius)
@@ -137,7 +137,7 @@ def _mark(profile: Profile, part: Part, colours: Palette, *shapes: Element) -> E
     classes = f"mark {colour(colours, part)}"
     if not isinstance(part, Row):
         return tag("g", tag("title", " · ".join(facts)), *shapes, class_=classes)
-    title = tag("title", " · ".join(filter(None, [str(part.main), *facts, summary.verdict(part)])))
+    title = tag("title", " · ".join(filter(None, [part.title, *facts, summary.verdict(part)])))
     number = profile.layers.index(part)
     return tag("a", title, *shapes, href=f"#row{number}", class_=classes, data_row=number, tabindex=-1)
 

@@ -12,8 +12,9 @@ def comparison_lines(comparison: Comparison, width: int) -> list[str]:
     heading = [f"Against {comparison.against}", "relative", "largest", "differ", "", "name"]
     lines = headed_table(heading, list(map(_cells, differing)), "*>>><*", width)
     if layers:
-        identical = f"{len(layers) - len(differing):,} of {counted(len(layers), 'layer output')}"
-        lines.append(f"Against {comparison.against}, {identical} identical")
+        matching = sum(finding.difference.matches for finding in layers)
+        counts = f"{matching:,} of {len(layers):,}, with {len(layers) - len(differing):,} identical"
+        lines.append(f"Layer outputs that match {comparison.against}: {counts}")
     for finding in comparison.outputs.values():
         verdict = "matches" if finding.difference.matches else "does not match"
         lines.append(f"Output '{finding.tensor.name}' {verdict} {comparison.against}: {finding.difference}")

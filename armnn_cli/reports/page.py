@@ -14,6 +14,8 @@ from armnn_cli.reports.markup import Content, tag
 from armnn_cli.reports.units import TimeUnit, amount, duration, percent, significant, size
 from armnn_cli.text import counted
 
+TIMELINE_REMARK = "A click on a bar leads to its layer. Transfers and launches are light grey."
+
 
 def profile_page(profile: Profile, changes: Changes | None = None) -> str:
     style, script = _asset("style", "page.css"), _asset("script", "page.js")
@@ -35,17 +37,18 @@ class _Page:
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._colours = charts.palette(profile)
-        self._unit = TimeUnit.fitting(profile.latency_ms.median)
+        self._unit = TimeUnit.for_parts_of(profile.latency_ms.median)
 
     def content(self, changes: Changes | None) -> list[Content]:
         profile = self._profile
         devices = " · ".join(f"{backend}: {device}" for backend, device in profile.devices.items())
+        timeline = charts.timeline(profile, self._colours)
         by_operator = self._totals("By operator", summary.totals_by_operator(profile))
         by_backend = self._totals("By backend", summary.totals_by_backend(profile))
         return [
             tag("header", tag("h1", profile.model), tag("p", devices)),
             tag("div", *self._tiles(changes), class_="tiles"),
-            _section("Timeline of one run", charts.timeline(profile, self._colours)),
+            _section("Timeline of one run", timeline, remark=TIMELINE_REMARK),
             tag("div", *self._rooflines(), by_operator, class_="pair"),
             self._changes(changes) if changes else None,
             self._layers(),
@@ -55,17 +58,17 @@ class _Page:
 
     def _tiles(self, changes: Changes | None) -> Iterable[Element]:
         profile, latency = self._profile, self._profile.latency_ms
-        runs = f"median of {counted(profile.runs, 'run')}; p99 {duration(latency.p99)}"
+        runs = f"median of {counted(profile.runs, 'run')}"
         yield _tile("Latency", duration(latency.median), runs)
         if changes:
             total = changes.total
             remark = f"from {duration(changes.baseline.latency_ms)}; noise {summary.noise_text(total)}"
             yield _tile("Against the baseline", summary.change_text(total), remark, total.verdict)
-        coverage = f"{percent(profile.sum_ms / latency.median)} of the unprofiled latency"
+        coverage = f"{percent(profile.sum_ms / latency.median)} of the latency"
         yield _tile("Sum of the parts", duration(profile.sum_ms), coverage)
         if profile.layers:
             slowest = max(profile.layers, key=lambda row: row.time_ms)
-            yield _tile("Slowest layer", duration(slowest.time_ms), str(slowest.main))
+            yield _tile("Slowest layer", duration(slowest.time_ms), slowest.title)
         macs = profile.macs
         yield _tile("Work", f"{amount(macs)} MACs", f"{significant(2 * macs / latency.median / 1e6)} GFLOP/s")
         yield _tile("Arena", size(profile.arena_bytes), f"and {size(profile.weight_bytes)} of weights")
@@ -98,7 +101,7 @@ class _Page:
     def _layer_cells(self, number: int, row: Row, longest_ms: float) -> list[Element]:
         others = summary.operator_list(row.other_operators)
         title: list[Content] = [
-            self._swatch(row.main.type),
+            self._swatch(row.family),
             row.main.type,
             tag("span", f" + {others}") if others else None,
         ]
@@ -110,7 +113,7 @@ class _Page:
             tag("td", row.backend, tag("small", method, title=method), class_="backend"),
             _number(self._unit.number(row.time_ms), row.time_ms),
             _number(percent(row.relative_spread), row.relative_spread),
-            self._share(row.time_ms, longest_ms, row.main.type),
+            self._share(row.time_ms, longest_ms, row.family),
             _amount(row.macs),
             _amount(row.bytes),
             _number(significant(row.gflops) if row.macs else "", row.gflops),
@@ -184,14 +187,14 @@ class _Page:
             tag("td", change.verdict, class_=change.verdict),
         ]
 
-    def _share(self, time_ms: float, longest_ms: float, operator: str) -> Element:
+    def _share(self, time_ms: float, longest_ms: float, family: str) -> Element:
         width = percent(time_ms / longest_ms if longest_ms else 0, 1)
-        bar = tag("i", style=f"width:{width}", class_=self._colours.get(operator, "other"))
+        bar = tag("i", style=f"width:{width}", class_=self._colours.get(family, "other"))
         text = percent(self._profile.share(time_ms), 1)
         return tag("td", text, tag("span", bar, class_="bar"), class_="number", data_key=time_ms)
 
-    def _swatch(self, operator: str) -> Element:
-        return tag("i", class_=f"swatch {self._colours.get(operator, 'other')}")
+    def _swatch(self, family: str) -> Element:
+        return tag("i", class_=f"swatch {self._colours.get(family, 'other')}")
 
 
 def _asset(name: str, file: str) -> Element:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.profiling.baseline import Change, Changes, LayerChange
 from armnn_cli.profiling.grouping import grouped
@@ -31,8 +33,7 @@ class Total:
 
 
 def totals_by_operator(profile: Profile) -> list[Total]:
-    """A fused row counts under its main operator."""
-    return _totals(grouped(profile.layers, lambda row: row.main.type))
+    return _totals(grouped(profile.layers, lambda row: row.family))
 
 
 def totals_by_backend(profile: Profile) -> list[Total]:
@@ -60,13 +61,22 @@ def time_budget(profile: Profile) -> list[tuple[str, float, str]]:
     ]
     latency = profile.latency_ms.median
     difference = latency - profile.sum_ms
-    cause = "host work in no row" if difference >= 0 else "clock cost and noise"
+    cause = _cause_of(difference, profile)
     return [
         *lines,
         ("Sum", profile.sum_ms, ""),
         ("Difference", difference, f"{percent(abs(difference) / latency)} of the latency: {cause}"),
         ("Unprofiled latency", latency, _distribution(profile)),
     ]
+
+
+def _cause_of(difference_ms: float, profile: Profile) -> str:
+    if difference_ms < 0:
+        return "clock cost and noise"
+    # An interruption lengthens the whole run, but hits any one row too seldom to move its median.
+    run_sums = sum(part.samples_ms for part in profile.parts)
+    interruptions_ms = np.median(run_sums) - profile.sum_ms
+    return "mostly interruptions" if interruptions_ms > difference_ms / 2 else "host work in no row"
 
 
 def benchmark_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
@@ -178,7 +188,7 @@ def shapes(row: Row) -> str:
             brief.append(tensor.removeprefix(previous) if dtype == previous else tensor)
             previous = dtype
         sides.append(" ".join(brief))
-    return " -> ".join(sides).strip()
+    return " -> ".join(sides).strip() if any(sides) else ""
 
 
 def verdict(row: Row) -> str:

@@ -7,7 +7,6 @@ from armnn_cli.profiling.records import Benchmark, Profile, Row
 from armnn_cli.reports import summary
 from armnn_cli.reports.layout import (
     DEFAULT_WIDTH,
-    columns_of,
     fact_lines,
     headed_table,
     note_section,
@@ -59,7 +58,7 @@ def _subject(benchmark: Benchmark) -> list[tuple[str, str]]:
 class _Table:
     def __init__(self, profile: Profile, width: int, subdued: Style) -> None:
         self._profile, self._width, self._subdued = profile, width, subdued
-        self._unit = TimeUnit.fitting(profile.latency_ms.median)
+        self._unit = TimeUnit.for_parts_of(profile.latency_ms.median)
 
     def layers(self, rows: Sequence[Row]) -> list[str]:
         heading = f"# operator backend {self._unit.name} +- share MACs bytes rate bound roof".split()
@@ -71,7 +70,8 @@ class _Table:
             body += [line, *map(self._subdued, self._details(row, margin))]
         legend = (
             "+- is half the interquartile range; GF/s is GFLOP/s, at two to a MAC; bound is the device's "
-            "ceiling that limits the row, and roof is how much of it the row reaches."
+            "ceiling that limits the row, and roof is how much of it the row reaches; caches can take it "
+            "past 100%."
         )
         return [top, *body, "", *map(self._subdued, wrapped(legend, self._width, ""))]
 
@@ -95,11 +95,10 @@ class _Table:
         others = summary.operator_list(row.other_operators)
         fused = wrapped(f"+ {others}", self._width, margin, "  ") if others else []
         calls = f", {counted(row.calls, 'call')}" if row.calls > 1 else ""
-        *lines, last = wrapped(summary.shapes(row) + calls, self._width, margin) or [margin]
-        room = self._width - columns_of(last) - 2
-        if room >= min(MIN_NAME_WIDTH, len(row.name)):
-            return [*fused, *lines, f"{last}  {shortened(row.name, room)}"]
-        return [*fused, *lines, last, margin + shortened(row.name, self._width - len(margin))]
+        shapes = wrapped(summary.shapes(row) + calls, self._width, margin)
+        has_room = shapes and self._width - len(shapes[-1]) - 2 >= min(MIN_NAME_WIDTH, len(row.name))
+        start = f"{shapes.pop()}  " if has_room else margin
+        return [*fused, *shapes, start + shortened(row.name, self._width - len(start))]
 
     def overheads(self) -> list[str]:
         rows = [
@@ -121,7 +120,7 @@ class _Table:
             return []
         slowest = sorted(self._profile.layers, key=summary.SORT_KEYS["time"])[:SLOWEST_SHOWN]
         rows = [
-            [str(row.main), *self._time(row.time_ms), row.bound or "", percent(row.efficiency), row.name]
+            [row.title, *self._time(row.time_ms), row.bound or "", percent(row.efficiency), row.name]
             for row in slowest
         ]
         return self._section(["Slowest", self._unit.name, "share", "bound", "roof", "name"], rows, "*>><>*")

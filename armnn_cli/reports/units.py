@@ -36,8 +36,12 @@ class TimeUnit:
 
     @classmethod
     def fitting(cls, time_ms: float) -> "TimeUnit":
-        """The unit for a time and its parts."""
         return cls("us", 1e3) if time_ms < 1 else cls("ms", 1)
+
+    @classmethod
+    def for_parts_of(cls, time_ms: float) -> "TimeUnit":
+        """Small enough for a layer that takes a ten-thousandth of that time."""
+        return cls.fitting(time_ms / 10)
 
     def number(self, time_ms: float) -> str:
         return significant(time_ms * self.per_ms)

@@ -45,6 +45,7 @@ def test_steps_that_share_a_layer_are_one_row_whose_macs_count_once():
     steps = [("layer", [0], 1, "pack"), ("layer", [4], 5, ""), ("layer", [0, 1], 2, "multiply")]
     (row, dense), timeline = summarise(steps)
     assert (row.time_ms, row.method, dense.time_ms) == (3, "pack, multiply", 5)
+    assert row.family == "CONV_2D + DEPTHWISE_CONV_2D"
     assert row.macs == sum(models.CONVOLUTIONAL_MACS[:2])
     assert [span.part for span in timeline] == [row, dense, row]
 
@@ -68,4 +69,9 @@ def test_transfers_and_launches_are_apart_from_layers():
     ],
 )
 def test_the_bound_is_the_ceiling_that_takes_longest(dtype, macs, size, expected):
-    assert limit(CEILINGS, dtype, macs, size, steps=1) == expected
+    assert limit(CEILINGS, dtype, macs, size, steps=1, time_ms=10) == expected
+
+
+def test_a_ceiling_that_is_beaten_gives_way_to_one_that_explains_the_time():
+    assert limit(CEILINGS, "float32", 50_000_000, 30_000_000, steps=1, time_ms=1.2) == ("compute", 1.0)
+    assert limit(CEILINGS, "float32", 1000, 30_000_000, steps=1, time_ms=1.2) == ("memory", 3.0)

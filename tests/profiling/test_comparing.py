@@ -43,7 +43,7 @@ def flip_one_bit(values):
 def test_one_wrong_step_in_one_layer_is_found(tmp_path, plant_fault, compute):
     model = models.saved(tmp_path, models.quantized_chain())
     other = ["-B", *compute["compute"], *(["--device", compute["device"]] if "device" in compute else [])]
-    assert "4 of 4 layer outputs identical" in succeed(model, "--random", *other).stderr
+    assert "4 of 4, with 4 identical" in succeed(model, "--random", *other).stderr
 
     error = fail(model, "--random", *other, *plant_fault("dense2", flip_one_bit), status=3)
     assert "FULLY_CONNECTED (operator 2) 'dense2' is the first layer to diverge" in error

@@ -47,7 +47,7 @@ def test_profiled_and_unprofiled_runs_take_turns(monkeypatch):
         )
     monkeypatch.setattr(measuring, "TURN_MS", 0)
     profile_session(session, runs=4)
-    assert calls[-8:] == ["run", "trace"] * 4
+    assert calls[-12:] == ["run", "run", "trace"] * 4  # The first of each three is not timed.
 
 
 @pytest.mark.parametrize("measure", [benchmark_session, profile_session])
