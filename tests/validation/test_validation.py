@@ -154,9 +154,7 @@ def test_an_accelerators_scratch_tensor_does_not_hide_its_name():
 def test_a_handle_must_be_one_value():
     model = ModelBuilder()
     y = model.op("READ_VARIABLE", [model.input((2,), "int32")], tensor((1,)))
-    session = armnn_cli.load(model.build(y), ["CpuRef"])
-    with pytest.raises(ModelError, match="2 values in place of a resource handle"):
-        session.run([0, 1])
+    assert_refused(model.build(y), "READ_VARIABLE (operator 0)", "'input0'", "is not a resource handle")
 
 
 def test_strings_are_not_cast():
