@@ -15,11 +15,12 @@ from armnn_cli.backends.opencl.gpu import schedule
 from armnn_cli.backends.opencl.gpu.compiler import Compilation
 from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.one_launch_source import tiles_awaited
-from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import ranked
+from armnn_cli.backends.opencl.gpu.tensor_cores.estimates import ranked
 from armnn_cli.backends.opencl.lowering import Lowering
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl import gpu_models
 from tests.opencl.gpu_models import CASES
+from tests.opencl.layers import Layers
 from tests.oracle import Oracle, assert_matches_litert
 
 H100 = Machine(512, 132, 96 * 1024, nvidia=True)
@@ -50,6 +51,13 @@ def test_half_precision_is_close_but_not_the_same(gpu_acc, build):
     inputs = Oracle(model).random_inputs(np.random.default_rng(0))
     half = assert_matches_litert(model, inputs, tolerance=5e-3, fp16=True, **gpu_acc)
     assert not np.allclose(half.run(*inputs)[0], exact.run(*inputs)[0], rtol=1e-5, atol=0)
+
+
+def test_a_total_beyond_half_precision_reaches_the_next_layer(gpu_acc):
+    layers = Layers("float32")
+    totals = layers.op("SUM", [layers.input(1, 112, 112, 4), [1, 2]], keep_dims=True)
+    model = layers.model.build(layers.conv(totals, (3, 1, 1, 4)))
+    assert_matches_litert(model, [np.full((1, 112, 112, 4), 6, np.float32)], fp16=True, **gpu_acc)
 
 
 def methods_on_h100(model, **options):

@@ -8,14 +8,7 @@ from armnn_cli.backends.opencl.gpu.emitter import GpuEmitter, emitter_for
 from armnn_cli.backends.opencl.gpu.machine import WARP, Machine, ceil_divide, power_of_two_below
 from armnn_cli.backends.opencl.gpu.reductions import closed_reductions, length, unrolled
 from armnn_cli.backends.opencl.gpu.teams import RowPass, Team, reduce_as_team, row_reductions
-from armnn_cli.backends.opencl.ir.expr import (
-    Expr,
-    apply,
-    lanes,
-    substituter,
-    variable,
-    walk,
-)
+from armnn_cli.backends.opencl.ir.expr import Expr, apply, lanes, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import unflatten
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 
@@ -46,13 +39,9 @@ def _vector_width(stage: Map, machine: Machine, has_sums: bool) -> int:
     """As wide as one access can be, while that leaves enough threads at work."""
     buffers = [buffer for buffer in stage.reads() + stage.writes() if buffer.data is None]
     widest = 4 if has_sums else max(16 // max(buffer.dtype.itemsize for buffer in buffers), 4)
-    enough = 4 if _is_light(stage) else 1
-    wanted = max(power_of_two_below(2 * math.prod(stage.shape) // machine.threads), 4 if has_sums else enough)
+    least = 4 if has_sums or len(stage.loads) <= 2 else 1
+    wanted = max(power_of_two_below(2 * math.prod(stage.shape) // machine.threads), least)
     return math.gcd(stage.shape[-1], min(widest, wanted))
-
-
-def _is_light(stage: Map) -> bool:
-    return sum(node.op == "load" for node in walk(stage.expressions)) <= 2
 
 
 def _by_vectors(code: GpuEmitter, stage: Map, reductions: list[Expr], share_loads: bool) -> int:

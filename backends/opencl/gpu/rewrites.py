@@ -10,7 +10,6 @@ from armnn_cli.backends.opencl.ir.expr import (
     Buffer,
     Expr,
     clamp,
-    const,
     load,
     rewriter,
     substituter,
@@ -30,7 +29,8 @@ from armnn_cli.backends.opencl.ir.stages import (
 
 _HALF = np.dtype(np.float16)
 _HALF_MAX = float(np.finfo(np.float16).max)
-_MOST_BYTES_STORED_TO_HOST = 128 * 1024
+_TOTALS = ("SUM", "CUMSUM", "REDUCE_PROD")
+_MOST_BYTES_STORED_TO_HOST, _MOST_BYTES_SCATTERED_TO_HOST = 128 * 1024, 8 * 1024
 
 
 def _moved(stage: Stage, moves: Mapping[Buffer, Buffer], item: Expr | None = None) -> Stage:
@@ -56,9 +56,9 @@ def _moved(stage: Stage, moves: Mapping[Buffer, Buffer], item: Expr | None = Non
         return stage
     stage = stage.rewritten(rewriter(move_load))
     stage = replace(stage, stores=tuple(map(move_store, stage.stores)))
-    return (
-        replace(stage, source=moves.get(stage.source, stage.source)) if isinstance(stage, Sliding) else stage
-    )
+    if isinstance(stage, Sliding) and stage.source in moves:
+        return replace(stage, source=moves[stage.source])
+    return stage
 
 
 def batched(program: Program, count: int) -> Program:
@@ -71,7 +71,7 @@ def batched(program: Program, count: int) -> Program:
         if isinstance(stage, Sliding) and stage.source not in moves:
             stage = stage.as_map()
         if not isinstance(stage, Accumulating):
-            item = variable("item", count) if count > 1 else const(0)
+            item = variable("item", count)
             return replace(_moved(stage, moves, item), axes=(item, *stage.axes))
         first, *others = stage.axes
         merged = variable(first.value, first.extent * count)
@@ -88,11 +88,13 @@ def batched(program: Program, count: int) -> Program:
 def with_half_storage(program: Program) -> Program:
     """Weights, and the feature maps that windows slide over, as float16.
 
-    Sums stay float32, and so does every other tensor: that is where totals and statistics would overflow.
+    Sums stay float32, and so does every other tensor: totals and statistics would overflow.
     """
     sources = [stage.source for stage in program.stages if isinstance(stage, Sliding)]
     maps = {buffer for buffer in sources if buffer.dtype == np.float32 and buffer.data is None}
     maps -= {port.buffer for port in program.inputs + program.outputs}
+    totalling = [stage for stage in program.stages if any(layer.op in _TOTALS for layer in stage.layers)]
+    maps -= {buffer for stage in totalling for buffer in stage.writes()}
     moves = {buffer: Buffer(buffer.size, _HALF) for buffer in maps}
 
     def halved(stage: Stage) -> Stage:
@@ -120,11 +122,14 @@ def with_uploads(program: Program) -> Program:
 
 
 def with_downloads(program: Program) -> Program:
-    """Outputs are in host memory, so those that are large or read again are first made on the device."""
-    read = {buffer for stage in program.stages for buffer in stage.reads()}
-    moves = _doubles(
-        program.outputs, lambda buffer: buffer in read or buffer.nbytes > _MOST_BYTES_STORED_TO_HOST, program
-    )
+    """Outputs may be in host memory, so those that are large or read again get a copy at the end."""
+
+    def needs_copy(buffer: Buffer) -> bool:
+        in_order = any(stage.sole_store_to(buffer) for stage in program.stages)
+        most = _MOST_BYTES_STORED_TO_HOST if in_order else _MOST_BYTES_SCATTERED_TO_HOST
+        return buffer.nbytes > most or any(buffer in stage.reads() for stage in program.stages)
+
+    moves = _doubles(program.outputs, needs_copy, program)
     stages = [_copy(copy, port) for port, copy in moves.items()]
     return replace(program, stages=[_moved(stage, moves) for stage in program.stages] + stages)
 

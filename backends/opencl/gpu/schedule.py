@@ -11,17 +11,18 @@ from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.maps import map_step
 from armnn_cli.backends.opencl.gpu.reductions import split_long_reduction
+from armnn_cli.backends.opencl.gpu.tensor_cores.estimates import best_tiling, ranked
 from armnn_cli.backends.opencl.gpu.tensor_cores.operands import operands_of
 from armnn_cli.backends.opencl.gpu.tensor_cores.prologue import Prologue
 from armnn_cli.backends.opencl.gpu.tensor_cores.step import Contraction
-from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling, best_tiling, ranked
+from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, walk
 from armnn_cli.backends.opencl.ir.stages import Convolution, Map, Program, Stage, Window
 from armnn_cli.network.geometry import Slide
 
 _MOST_FUSED_TAPS = 25
 # What a window or a map takes as a step of its own on an H100.
-_STEP_NS, _TAP_NS, _BYTE_NS = 1130, 0.00043, 0.0004
+_STEP_NS, _TAP_NS, _BYTE_NS = 1400, 0.00046, 0.00027
 
 Entry = Stage | Contraction
 

@@ -12,8 +12,9 @@ from armnn_cli.backends.opencl.gpu.compiler import Compilation
 from armnn_cli.backends.opencl.gpu.executable import Gpu
 from armnn_cli.backends.opencl.gpu.loader import load_executable
 from armnn_cli.backends.opencl.gpu.machine import Machine
+from armnn_cli.backends.opencl.gpu.tensor_cores.estimates import ranked
 from armnn_cli.backends.opencl.gpu.tensor_cores.step import Contraction
-from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling, ranked
+from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import Problem, Tiling
 from armnn_cli.backends.opencl.gpu.tuning_file import TuningFile
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.protocol import BackendOptions

@@ -15,6 +15,7 @@ import numpy as np
 from armnn_cli.backends.opencl.codegen.linker import Deferred
 from armnn_cli.backends.opencl.gpu.emitter import GpuEmitter
 from armnn_cli.backends.opencl.gpu.machine import ceil_divide
+from armnn_cli.backends.opencl.gpu.tensor_cores.tiling import CHUNK_BYTES
 from armnn_cli.backends.opencl.ir.expr import (
     TRUE,
     Buffer,
@@ -29,7 +30,6 @@ from armnn_cli.backends.opencl.ir.expr import (
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Convolution, MatrixProduct, Stage
 
-CHUNK_BYTES = 64
 Fetch = Callable[[], str]
 """Emits what is left of a load whose address has been worked out, and gives its C expression."""
 
