@@ -90,11 +90,12 @@ def _decode(layer: Layer, encodings: np.ndarray, anchors: np.ndarray) -> np.ndar
     return np.concatenate([centres - halves, centres + halves], axis=-1)
 
 
-def _suppress(layer: Layer, boxes_at: BoxesAt, stored_scores: np.ndarray, limit: int) -> np.ndarray:
+def _suppress(
+    layer: Layer, boxes_at: BoxesAt, scores: np.ndarray, threshold: np.floating, limit: int
+) -> np.ndarray:
     """The best boxes, in order, that do not overlap a better one too much. Of equal scores the first wins."""
-    high_enough = _real(stored_scores, layer.inputs[1]) >= np.float32(layer.options["nms_score_threshold"])
-    last_first = np.flatnonzero(high_enough)[::-1]
-    candidates = last_first[np.argsort(stored_scores[last_first], kind="stable")[::-1]]
+    candidates = np.flatnonzero(scores >= threshold)
+    candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
     chosen: list[int] = []
     while candidates.size and len(chosen) < limit:
         contenders, candidates = candidates[:_CONTENDERS], candidates[_CONTENDERS:]
@@ -112,7 +113,11 @@ def _suppress(layer: Layer, boxes_at: BoxesAt, stored_scores: np.ndarray, limit:
 def _suppress_across_classes(layer: Layer, boxes_at: BoxesAt, stored_scores: np.ndarray) -> Detections:
     """Boxes compete by their best class, and each that is chosen has a row of slots for its best classes."""
     row_length, tensor = layer.options["max_classes_per_detection"], layer.inputs[1]
-    chosen = _suppress(layer, boxes_at, stored_scores.max(axis=1), layer.options["max_detections"])
+    best_scores, threshold = (
+        _real(stored_scores.max(axis=1), tensor),
+        np.float32(layer.options["nms_score_threshold"]),
+    )
+    chosen = _suppress(layer, boxes_at, best_scores, threshold, layer.options["max_detections"])
     classes = np.argsort(-_real(stored_scores[chosen], tensor), kind="stable")[:, :row_length]
     slots = row_length * np.arange(len(chosen))[:, None] + np.arange(classes.shape[1])
     return slots, chosen[:, None], classes
@@ -122,10 +127,16 @@ def _suppress_by_class(layer: Layer, boxes_at: BoxesAt, stored_scores: np.ndarra
     """Boxes compete within each class, and then the best of all classes are kept."""
     total = layer.options["max_detections"]
     limit = min(layer.options.get("detections_per_class", DEFAULT_DETECTIONS_PER_CLASS), total)
+    boxes = boxes_at(np.arange(len(stored_scores)))
+    threshold = np.float32(layer.options["nms_score_threshold"])
+    sources = classes = np.empty(0, np.intp)
     scores = _real(stored_scores, layer.inputs[1])
-    boxes = boxes_at(np.arange(len(scores)))
-    by_class = [_suppress(layer, boxes.__getitem__, column, limit) for column in stored_scores.T]
-    sources = np.concatenate(by_class)
-    classes = np.repeat(np.arange(len(by_class)), list(map(len, by_class)))
-    best = np.argsort(-scores[sources, classes], kind="stable")[:total]
-    return np.arange(len(best)), sources[best], classes[best]
+    for number, column in enumerate(scores.T):
+        chosen = _suppress(layer, boxes.__getitem__, column, threshold, limit)
+        sources, classes = np.append(sources, chosen), np.append(classes, np.full_like(chosen, number))
+        best = np.argsort(-scores[sources, classes], kind="stable")[:total]
+        sources, classes = sources[best], classes[best]
+        if len(best) == total:
+            # With every slot taken, a box of a later class has to beat the last of them.
+            threshold = np.nextafter(scores[sources[-1], classes[-1]], np.inf)
+    return np.arange(len(sources)), sources, classes
