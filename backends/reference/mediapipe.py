@@ -24,7 +24,7 @@ def pool_with_positions(layer: Layer, values: np.ndarray) -> list[np.ndarray]:
 def unpool(layer: Layer, values: np.ndarray, taps: np.ndarray) -> np.ndarray:
     result = np.zeros(layer.output.shape, values.dtype)
     vertical, horizontal = transposed_slides(layer, values.shape[1:3], result.shape[1:3])
-    batch, row, column, channel = np.indices(values.shape, sparse=True)
+    batch, row, column, channel = np.ix_(*map(np.arange, values.shape))
     down, across = np.divmod(taps.astype(np.int64), horizontal.taps)
     y = checked_indices(layer, row * vertical.stride + down - vertical.before, vertical.input)
     x = checked_indices(layer, column * horizontal.stride + across - horizontal.before, horizontal.input)

@@ -30,7 +30,9 @@ def multinomial(layer: Layer, options: BackendOptions) -> Kernel:
     def run(logits: np.ndarray, count: np.ndarray) -> np.ndarray:
         totals = np.exp(logits - logits.max(1, keepdims=True), dtype=np.float64).cumsum(1)
         draws = generator.random(layer.output.shape) * totals[:, -1:]
-        classes = list(map(np.searchsorted, totals[:, :-1], draws, ["right"] * len(totals)))
+        classes = [
+            np.searchsorted(row[:-1], wanted, "right") for row, wanted in zip(totals, draws, strict=True)
+        ]
         return np.reshape(classes, layer.output.shape)
 
     return run

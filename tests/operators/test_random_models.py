@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.operators.drawing import RECIPES, build_model, draw_chain
-from tests.operators.drawing.chains import COMMON
+from tests.operators.drawing.chains import COMMON, feed_constants, freeze_inputs
 from tests.oracle import assert_matches_litert
 
 GROUPS = 6
@@ -36,3 +36,11 @@ def test_chains_of_common_operators(compute_with_fallback, model_seed, group):
 def test_chains_from_each_operator_on_the_reference_backend(model_seed, repeat):
     model, inputs = draw_model(1000 + 3 * model_seed + repeat, tuple(RECIPES), 3)
     assert_matches_litert(model, inputs, compute=["CpuRef"])
+
+
+@pytest.mark.parametrize("rearrange", [feed_constants, freeze_inputs])
+def test_any_operand_may_be_an_input_or_a_constant(model_seed, rearrange):
+    chains = [draw_chain(np.random.default_rng([model_seed, *op.encode()]), op, 1) for op in RECIPES]
+    for chain in chains:
+        rearrange(chain)
+    assert_matches_litert(*build_model(chains), compute=["CpuRef"])

@@ -22,7 +22,7 @@ def landmarks_to_matrix(layer: Layer) -> Shape:
     for name in ("scale_x", "scale_y", "target_rotation_radians"):
         number_option(layer, name)
     _crop_size(layer)
-    subset = layer.options.get("subset_idxs")
+    subset = layer.options.get("subset_idxs", ())
     require(layer, landmarks, subset and isinstance(subset, tuple), "needs subset_idxs to crop around")
     for index in (layer.options.get("left_rotation_idx"), layer.options.get("right_rotation_idx"), *subset):
         require(layer, landmarks, isinstance(index, int) and 0 <= index < count, f"has no landmark {index}")

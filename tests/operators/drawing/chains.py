@@ -122,3 +122,21 @@ def build_model(chains):
             spec.name = f"{position} of chain {number} ({chain.describe()})"
         model.output(*chain.outputs)
     return model.build(), inputs
+
+
+def feed_constants(chain):
+    """Make inputs of the constants, so that shapes, axes and weights arrive only with the run."""
+    for _, call in chain.links:
+        for spec in filter(None, call.inputs):
+            # The integer weights of a float layer are always constants.
+            is_hybrid = spec.scale is not None and call.outputs[0].dtype == "float32"
+            if spec.data is not None and not is_hybrid:
+                chain.draw.values[spec], spec.data = spec.data.astype(spec.dtype, order="C"), None
+                chain.draw.inputs.append(spec)
+
+
+def freeze_inputs(chain):
+    """Make constants of the inputs, so that the optimizer computes the chain."""
+    while chain.draw.inputs:
+        spec = chain.draw.inputs.pop()
+        spec.data = chain.draw.values[spec]
