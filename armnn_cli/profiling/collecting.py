@@ -1,8 +1,8 @@
 """Turns the events of many runs into rows."""
 
+import math
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,7 +17,6 @@ from armnn_cli.profiling.records import LIGHT_OPS, Part, Row, Span, spread
 from armnn_cli.runtime import Trace, TracedEvent
 
 NS_PER_MS = 1e6
-TRACES_KEPT = 100
 
 
 @dataclass(eq=False)
@@ -33,23 +32,23 @@ class Collector:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._series: dict[Hashable, _Series] = {}
-        self._recent: deque[Trace] = deque(maxlen=TRACES_KEPT)
+        self._typical = Trace(total_ns=math.inf)
         self.totals_ms: list[float] = []
 
-    def add(self, traces: Iterable[Trace]) -> None:
+    def add(self, traces: Sequence[Trace]) -> None:
         for run, trace in enumerate(traces, len(self.totals_ms)):
             for event in trace.events:
                 series = self._series_of(event)
                 series.times_ns[run] = series.times_ns.get(run, 0) + event.end_ns - event.start_ns
                 series.starts_ns.setdefault(run, event.start_ns)
             self.totals_ms.append(trace.total_ns / NS_PER_MS)
-            trace.outputs = []
-            self._recent.append(trace)
+        # A loop can make a trace large, so only the one that is nearest the median is kept.
+        median_ns = np.median(self.totals_ms) * NS_PER_MS
+        self._typical = min(self._typical, *traces, key=lambda trace: abs(trace.total_ns - median_ns))
 
     def summarise(self, ceilings: Mapping[str, Ceilings]) -> tuple[list[Part], list[Span]]:
         """The parts of a run in order, and the timeline of a typical one."""
-        median_ns = np.median(self.totals_ms) * NS_PER_MS
-        typical = min(self._recent, key=lambda trace: abs(trace.total_ns - median_ns))
+        typical = self._typical
         events_of = grouped(typical.events, self._series_of)
         call_starts = [span.start_ns for span in typical.workloads]
         part_of: dict[_Series, Part] = {}
