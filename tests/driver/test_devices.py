@@ -3,7 +3,8 @@ import os
 import pytest
 
 import armnn_cli
-from armnn_cli.backends.opencl.driver import cpus, open_device
+from armnn_cli.backends.opencl.driver import cpus, open_device, pocl
+from armnn_cli.backends.opencl.driver.discovery import find_device
 from armnn_cli.backends.protocol import BackendOptions
 from tests.runtime.models import doubler
 
@@ -38,6 +39,31 @@ def test_each_worker_is_bound_to_its_own_processors(machine):
         assert all(share in masks for share in wanted), masks
     """
     assert machine.run("", check).backend == "CpuAcc"
+
+
+def test_pocl_3_compiles_for_the_processor_that_it_is_told(new_machine, cpu_device):
+    if not pocl.processor_renaming(find_device(cpu_device).driver_version):
+        pytest.skip("needs PoCL 3 on x86-64 with AVX2")
+    staged = """
+        from armnn_cli.backends.opencl.driver import pocl
+        pocl.processor_renaming = lambda version: (".+", "nehalem")
+    """
+    check = "assert session.backends[0].processor.lanes == 4"
+    assert new_machine.run(staged, check).backend == "CpuAcc"
+
+
+@pytest.mark.parametrize(
+    ("version", "more_flags", "name"),
+    [
+        ("3.0", "avx2 avx512f avx512bw avx512cd avx512dq avx512vl", ("skylake-avx512",)),
+        ("3.1", "avx2 avx512f", ("haswell",)),
+        ("3.0", "avx", ()),
+        ("5.0", "avx2", ()),
+    ],
+)
+def test_a_new_processor_is_named_by_its_instruction_sets(monkeypatch, version, more_flags, name):
+    monkeypatch.setattr(cpus, "features", lambda: f"flags : bmi1 bmi2 f16c fma movbe {more_flags}")
+    assert pocl.processor_renaming(version)[1:] == name
 
 
 def test_workers_get_separate_shares():

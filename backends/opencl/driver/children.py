@@ -30,9 +30,10 @@ def start(task: str, device: DeviceInfo, pocl_folder: Path | None) -> "Popen[str
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "POCL_CACHE_DIR": str(pocl_folder or pocl.NO_FOLDER),
     }
+    renaming = pocl.processor_renaming(device.driver_version) if device.is_pocl else ()
     try:
         child = subprocess.Popen(
-            [sys.executable, "-P", SCRIPT, task, *map(str, device.address)],
+            [sys.executable, "-P", SCRIPT, task, *map(str, device.address), *renaming],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

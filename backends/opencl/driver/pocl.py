@@ -27,6 +27,8 @@ NO_FOLDER = Path(os.sep)
 ROOM_TO_START = 1 << 20
 ROOM_TO_COMPILE = 16 << 20
 ABANDONED_AFTER_S = 10
+_AVX2 = frozenset({"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"})
+_AVX512 = _AVX2 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
 
 
 @contextlib.contextmanager
@@ -48,6 +50,18 @@ def starting() -> Iterator[None]:
         for name in settings:
             del os.environ[name]
         os.environ.update(before)
+
+
+def processor_renaming(driver_version: str) -> tuple[str, ...]:
+    """A pattern of the wrong names that PoCL may give this processor, and a name to compile for instead.
+
+    PoCL 3 takes the name from its LLVM, which calls a Zen 5 `generic` and then refuses to compile for that,
+    and takes a Zen 4 for a Zen 3, without AVX-512. Later versions go by the instruction sets themselves.
+    """
+    flags = set(cpus.features().split())
+    if not driver_version.startswith("3.") or not flags >= _AVX2:
+        return ()
+    return ("generic|znver3", "skylake-avx512") if flags >= _AVX512 else ("generic", "haswell")
 
 
 @functools.cache

@@ -16,13 +16,14 @@ TIMEOUT_S = 60
 
 
 class Trial:
-    """A pass is remembered on disk, and so is a failure that will last until the machine changes."""
+    """A pass is remembered on disk, and so is a failure that lasts until the software changes."""
 
     def __init__(self, device: DeviceInfo) -> None:
         self._device = device
         linker = shutil.which("ld") if device.is_pocl else None
         self.lacks_linker = device.is_pocl and linker is None
-        self._key = f"trial\n{device.identity}\n{linker}\n{linker and os.stat(linker).st_mtime_ns}"
+        changed = [os.stat(path).st_mtime_ns for path in (linker, children.SCRIPT) if path]
+        self._key = f"trial\n{device.identity}\n{linker}\n{changed}"
         remembered = cache.read(self._key)
         self._fault = None if remembered is None else remembered.decode()
         """Empty once the trial is passed, and None until it has ended."""
