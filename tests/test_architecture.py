@@ -25,7 +25,7 @@ OPENCL_MAY_IMPORT = {
     "lowering": {"ir"},
     "fusion": {"ir"},
     "codegen": {"driver", "ir"},
-    "cpu": {"backend", "codegen", "driver", "ir"},
+    "cpu": {"backend", "codegen", "driver", "ir", "pages"},
     "gpu": {"backend", "codegen", "driver", "ir"},
 }
 

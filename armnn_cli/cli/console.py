@@ -140,7 +140,8 @@ def attached() -> Iterator[None]:
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     library, handler = logging.getLogger("armnn_cli"), _LibraryMessages()
     library.addHandler(handler)
-    logging.getLogger("armnn_cli.progress").setLevel(logging.INFO)
+    compiles = logging.getLogger("armnn_cli.progress")
+    compiles.setLevel(logging.INFO)
     finished = threading.Event()
 
     def keep_drawing() -> None:
@@ -156,3 +157,4 @@ def attached() -> Iterator[None]:
         finished.set()
         begin_progress("")
         library.removeHandler(handler)
+        compiles.setLevel(logging.NOTSET)

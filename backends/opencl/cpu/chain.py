@@ -115,7 +115,7 @@ class Chain:
 
     def step(self) -> Step:
         code, window, bands = CpuEmitter(self.processor), self.window, self._bands
-        produce = self.before and partial(self._produce, code, self.before)
+        produce = partial(self._produce, code, self.before) if self.before else None
         consume = None
         if self.after:
             (pixel, channel), width = window.axes, window.horizontal.output

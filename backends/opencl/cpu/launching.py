@@ -5,6 +5,7 @@ import functools
 import os
 import weakref
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
@@ -31,17 +32,17 @@ class Launcher:
     """Calling `run` does one run. The calling thread works on it too, where the driver's code allows that."""
 
     def __init__(self, program: cl.Program, memory: np.ndarray, weights: np.ndarray, workers: int) -> None:
-        context = program.get_info(cl.program_info.CONTEXT)
+        context = cast(cl.Context, program.get_info(cl.program_info.CONTEXT))
         arrays = (memory, weights, _latest_board())
         self._address = ctypes.c_void_p(memory.ctypes.data)
-        self._board = memoryview(memory[: 2 * COUNTER_BYTES].view(np.uint64))
+        self._board = memory[: 2 * COUNTER_BYTES].view(np.uint64).data
         self._workers, self._kernel = workers, cl.Kernel(program, "run")
         buffers = [in_place(context, array) for array in arrays]
         # New helpers must be able to start while earlier ones are still there.
         any_order = (
             context.devices[0].queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
-        self._queue = cl.CommandQueue(context, properties=any_order)
+        self._queue = cl.CommandQueue(context, properties=cast(cl.command_queue_properties, any_order))
         weakref.finalize(self, _await_helpers, self._queue, buffers, os.getpid())
 
         self._kernel.set_args(*buffers, _ANNOUNCE)

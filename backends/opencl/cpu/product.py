@@ -40,7 +40,7 @@ class Product:
 
     @classmethod
     def fitting(
-        cls, processor: Processor, dtype: np.dtype, shape: tuple[int, int, int], evenly_spaced: bool = True
+        cls, processor: Processor, dtype: np.dtype, shape: Sequence[int], evenly_spaced: bool = True
     ) -> "Product":
         """The fastest for a shape of rows, columns and depth. Uneven rows take a pointer each."""
         most_rows = min(shape[0], _MOST_ROWS if evenly_spaced else _MOST_ROW_POINTERS)

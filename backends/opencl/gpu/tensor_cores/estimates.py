@@ -93,7 +93,7 @@ def work(ways: Candidates) -> Work:
 
 
 def nanoseconds(ways: Candidates) -> np.ndarray:
-    return sum((_NANOSECONDS[kind] * amount for kind, amount in work(ways).items()), np.zeros(len(ways)))
+    return np.zeros(len(ways)) + sum(_NANOSECONDS[kind] * amount for kind, amount in work(ways).items())
 
 
 @lru_cache(maxsize=1024)
