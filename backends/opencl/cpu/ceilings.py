@@ -10,7 +10,7 @@ from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.linking import link_steps
 from armnn_cli.backends.opencl.cpu.loops import counting
 from armnn_cli.backends.opencl.cpu.processor import Processor
-from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Product
+from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Product, dot
 from armnn_cli.backends.opencl.ir.expr import Buffer, bitcast, lanes, load, reduce, variable
 from armnn_cli.backends.opencl.ir.stages import Port, Program, Store
 from armnn_cli.backends.protocol import Ceilings, Workload
@@ -63,7 +63,7 @@ def _arithmetic(product: Product, sink: Buffer) -> Step:
     sums = [code.mutable(start, type, width) for start in starts]
     with counting(code, _ROUNDS):
         for name in sums:
-            code.line(product.dot(name, operand, name if type == "float" else operand))
+            code.line(dot(product.dtype, name, operand, name if type == "float" else operand))
     code.store(Store(sink, index, bitcast(code.let(" + ".join(sums), None, type, width), "int")))
     return Step(code, processor.workers, (), "")
 

@@ -79,7 +79,9 @@ class Convolver:
             first, last = group.ends(product.rows, self._pixels)
             corner = (origin + first, self.weights.first_channel(panel))
             shape = (group.most_blocks * product.rows, product.columns)
-            epilogue = Epilogue(code, self._stage, corner, shape, min(product.columns, self._shape[1]))
+            epilogue = Epilogue(
+                code, self._stage, corner, shape, (shape[0], min(product.columns, self._shape[1]))
+            )
             with counting(code, self._grid[0], group.blocks) as block:
                 pixel = block_start(block, product.rows, self._pixels)
                 if self._stage.depth >= _FEWEST_PRODUCTS_TO_PREFETCH:

@@ -107,6 +107,10 @@ class CpuEmitter(Emitter):
     def gather(self, node: Expr) -> str:
         if not is_byte_lookup(node, self.processor):
             return super().gather(node)
+        if self.processor.lanes == 16:
+            registers = f"(global const int16_at*){self.pointer(node.value)}"
+            words = f"look_up_words({registers}, {self.value(node.args[0])})"
+            return self.convert(self.convert(words, STORAGE[node.value.dtype.name], 16), "int", 16)
         table = self._tables.setdefault(node.value, Buffer.constant(_differences(node.value.data)))
         indices = self.convert(self.value(node.args[0]), "uchar", node.width)
         found = f"AS(look_up_bytes({self.pointer(table)}, {indices}), {STORAGE[node.value.dtype.name]}16)"

@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.loops import blocks, snug_width
-from armnn_cli.backends.opencl.cpu.tiling import CACHED_BYTES
+from armnn_cli.backends.opencl.cpu.tiling import CACHED_BYTES, Pair
 from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Store
@@ -25,19 +25,19 @@ def is_short(stage: Accumulating) -> bool:
 
 
 class Epilogue:
-    """Takes sums for up to `shape` rows and columns from `origin` on. The first `used` columns count.
+    """Takes sums for up to `shape` rows and columns from `origin` on. Only the first `used` of each count.
 
     A short epilogue is written out for each vector. A longer one is a loop over a copy of the sums, which
     keeps its constants in registers, compiles much faster, and may use other vectors than the sums came in.
     """
 
     def __init__(
-        self, code: CpuEmitter, stage: Accumulating, origin: Sequence[Expr], shape: tuple[int, int], used: int
+        self, code: CpuEmitter, stage: Accumulating, origin: Sequence[Expr], shape: Pair, used: Pair
     ) -> None:
         self._code, self._stage, self._origin = code, stage, origin
-        (self._rows, self._columns), self._used = shape, used
+        (self._rows, self._columns), self._used = shape, used[1]
         self._copy = None
-        if not is_short(stage) or used < self._columns:
+        if not is_short(stage) or used != shape:
             dtype = np.dtype(np.float32 if stage.accumulator.type == "float" else np.int32)
             self._copy = code.scratch(self._rows * self._columns, dtype)
 

@@ -168,7 +168,7 @@ def _cycles(stage: Map, processor: Processor) -> float:
 
 def _cost(node: Expr, processor: Processor) -> int:
     if node.op == "load" and is_byte_lookup(node, processor):
-        return 26
+        return 7 if processor.lanes == 16 else 26
     if node.op == "load":
         return _access_cost(node.args[0], node.args[1], processor)
     if node.op == "reduce":

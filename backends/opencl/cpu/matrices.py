@@ -83,7 +83,9 @@ class _Multiplier:
             self._code, [const(0, product.type)] * product.vectors, rows, Operand(right, vectors), [word]
         )
         used = min(product.columns, self._shape[1])
-        epilogue = Epilogue(self._code, self._stage, origin, (product.rows, product.columns), used)
+        epilogue = Epilogue(
+            self._code, self._stage, origin, (product.rows, product.columns), (product.rows, used)
+        )
         epilogue.take(0, 0, sums)
         epilogue.finish(product.rows)
 

@@ -12,7 +12,7 @@ from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.product import FLOAT, SHORT, Operand, Product
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, lanes, load
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, unflatten
-from armnn_cli.backends.opencl.ir.stages import Convolution
+from armnn_cli.backends.opencl.ir.stages import Convolution, Window
 from armnn_cli.backends.opencl.pages import release_pages
 
 _INT8 = np.dtype(np.int8)
@@ -20,13 +20,15 @@ _PIXELS_WORTH_WIDENING = 96
 """With this many uses of each weight, storing it in 16 bits beats taking off its zero point at each use."""
 
 
-def _fits_int8(stage: Convolution) -> bool:
+def _fits_int8(stage: Convolution | Window) -> bool:
     """Whether the weights do, less their zero point."""
+    if stage.weights is None:
+        return True
     limits = np.iinfo(stage.weights.dtype)
     return limits.bits == 8 and limits.min - stage.weight_zero_point == -128
 
 
-def left_type(stage: Convolution, processor: Processor) -> np.dtype:
+def left_type(stage: Convolution | Window, processor: Processor) -> np.dtype:
     """The type in which the inner loop takes activations."""
     if stage.accumulator.type == "float":
         return FLOAT

@@ -42,13 +42,10 @@ class _Planner:
 
     def _prepared(self, stage: Stage) -> Stage:
         """Prescaling saves an operation for each output, which counts where an output takes few."""
-        if isinstance(stage, Window):
-            return prescaled(stage)
-        if (
-            isinstance(stage, Convolution)
-            and stage.depth <= _MOST_PRESCALED_DEPTH
-            and stage.shape[0] > stage.depth
-        ):
+        is_shallow = isinstance(stage, Convolution) and stage.depth < min(
+            stage.shape[0], _MOST_PRESCALED_DEPTH + 1
+        )
+        if isinstance(stage, Convolution | Window) and (is_shallow or isinstance(stage, Window)):
             return prescaled(stage) if left_type(stage, self._processor) == SHORT else stage
         return stage
 

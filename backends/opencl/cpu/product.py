@@ -20,6 +20,11 @@ _MOST_VECTORS = 8
 _BLOCK_CYCLES = 12
 
 
+def dot(dtype: np.dtype, total: str, left: str, right: str) -> str:
+    """A statement that adds products to a variable, as dot.cl defines it."""
+    return f"DOT_{STORAGE[dtype.name].upper()}({total}, {left}, {right});"
+
+
 @dataclass(frozen=True)
 class Operand:
     """Where a block's rows, or its vectors of columns, are at each turn of the loops over depth."""
@@ -107,10 +112,6 @@ class Product:
             self._turn(code, sums, left, right)
         return [[code.let(name, None, self.type, width) for name in row] for row in sums]
 
-    def dot(self, total: str, left: str, right: str) -> str:
-        """A statement that adds products to a variable, as dot.cl defines it."""
-        return f"DOT_{STORAGE[self.dtype.name].upper()}({total}, {left}, {right});"
-
     def _turn(self, code: CpuEmitter, sums: list[list[str]], left: Operand, right: Operand) -> None:
         width = self.processor.lanes
         loaded: dict[Expr, str] = {}
@@ -122,7 +123,7 @@ class Product:
                     loaded[index] = code.value(
                         code.let(self._columns(code, right, index), None, self.type, width)
                     )
-                code.line(self.dot(name, spread, loaded[index]))
+                code.line(dot(self.dtype, name, spread, loaded[index]))
 
     def _columns(self, code: CpuEmitter, right: Operand, index: Expr) -> str:
         width = self.processor.lanes

@@ -49,7 +49,24 @@ AT_EVERY_WIDTH(double)
 #define STEP static __attribute__((noinline))
 #endif
 
-// 16 entries of a table of 256 bytes. `rows` is [8][2][16]: for each half of the table its first 16 entries, then
+// 16 entries of a table of 256 bytes, each in the low byte of its lane. The table is four registers.
+#ifdef __AVX512BW__
+static __attribute__((always_inline, min_vector_width(512)))
+int16 look_up_words(global const int16_at* table, int16 indices) {
+  const int16 word = indices >> 2;
+  const int16 low = __builtin_ia32_vpermi2vard512(table[0], word, table[1]);
+  const int16 high = __builtin_ia32_vpermi2vard512(table[2], word, table[3]);
+  return __builtin_ia32_prorvd512(indices > 127 ? high : low, indices << 3);
+}
+#else
+static int16 look_up_words(global const int16_at* table, int16 indices) {
+  int16 found = 0;
+  for (int lane = 0; lane < 16; lane++) found[lane] = ((global const uchar*)table)[indices[lane]];
+  return found;
+}
+#endif
+
+// The same with narrower registers. `rows` is [8][2][16]: for each half of the table its first 16 entries, then
 // each further 16 XORed with those before. An entry is the XOR of its column in the rows up to its own.
 #ifdef __AVX2__
 #define TWICE 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
