@@ -30,7 +30,7 @@ from armnn_cli.network.geometry import Slide
 
 _RESIDENT_WEIGHT_BYTES = 64 << 10
 """Weights up to this size are read again for every few pixels; larger ones once for a tile."""
-_PIXELS_PER_EPILOGUE = 64
+_PIXELS_PER_EPILOGUE = 32
 _FEWEST_PRODUCTS_TO_PREFETCH = 32
 
 

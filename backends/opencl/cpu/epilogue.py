@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
-from armnn_cli.backends.opencl.cpu.loops import blocks, snug_width
+from armnn_cli.backends.opencl.cpu.loops import WIDEST_VECTOR, blocks, snug_width
 from armnn_cli.backends.opencl.cpu.tiling import CACHED_BYTES, Pair
 from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import stride_along
@@ -78,9 +78,16 @@ class Epilogue:
         if self._copy is None:
             return
         code, width = self._code, snug_width(self._used, self._code.processor.lanes)
-        with blocks(code, self._used, width) as start:
-            row, column = variable("row", self._rows), start + lanes(width)
-            stores = self._stores(row, column, load(self._copy, row * self._columns + column))
+        # Bytes go a cache line at a time where the registers allow: rows that lie far apart evict each other.
+        has_room = code.processor.lanes == width == WIDEST_VECTOR and self._stage.accumulator.type == "int"
+        together = max(n for n in range(1, 5) if n == 1 or (has_room and self._used % (n * width) == 0))
+        with blocks(code, self._used, width * together) as start:
+            row, first = variable("row", self._rows), start + lanes(width)
+            stores = [
+                store
+                for column in (first + vector * width for vector in range(together))
+                for store in self._stores(row, column, load(self._copy, row * self._columns + column))
+            ]
             code.hoist(expr for store in stores for expr in store.expressions)
             with code.loop(row, stop=code.value(const(rows))):
                 for store in stores:
