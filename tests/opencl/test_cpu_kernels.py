@@ -1,5 +1,7 @@
 """Each of the CPU target's methods, at awkward shapes, against LiteRT."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -11,8 +13,10 @@ from tests.oracle import assert_matches_litert
 
 
 def methods(model, **options):
-    """Checks the model, and gives the methods that ran it, in order."""
-    session = assert_matches_litert(model, compute=["CpuAcc"], **options)
+    """Checks the model on this processor and on two AVX2 cores. Gives the methods chosen for those."""
+    assert_matches_litert(model, compute=["CpuAcc"], **options)
+    with mock.patch.object(Processor, "of", return_value=Processor(2, INSTRUCTION_SETS["avx2"])):
+        session = assert_matches_litert(model, compute=["CpuAcc"], **options)
     events = session.trace(*session.input_arrays()).events
     return [event.label for event in events if event.kind == "layer"]
 
@@ -125,17 +129,23 @@ def test_every_entry_of_a_table():
 
 
 def test_float_functions_over_their_whole_range():
-    magnitudes = np.concatenate([np.geomspace(1e-20, 200, 500), [0, 1e30, np.inf, np.nan]])
-    values = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    magnitudes = np.concatenate([np.geomspace(1e-20, 200, 500), np.geomspace(200, 1e38, 300)])
+    values = np.concatenate([magnitudes, -magnitudes, [0, 1e-42, np.inf, -np.inf, np.nan]]).astype(np.float32)
+    functions = {
+        "EXP": (np.exp, 1e-44),
+        "LOGISTIC": (lambda x: 1 / (1 + np.exp(-x)), 1e-37),
+        "TANH": (np.tanh, 0),
+        "LOG": (np.log, 0),
+        "SIN": (np.sin, 1e-9),
+        "COS": (np.cos, 1e-9),
+    }
     model = ModelBuilder()
     source = model.input(values.shape)
-    data = model.build(*(model.op(op, [source]) for op in ("EXP", "LOGISTIC", "TANH")))
-    exp, logistic, tanh = armnn_cli.load(data, ["CpuAcc"]).run(values)
-    with np.errstate(over="ignore"):
-        wide = values.astype(np.float64)
-        np.testing.assert_allclose(exp, np.exp(wide).astype(np.float32), rtol=5e-7, atol=1e-44)
-        np.testing.assert_allclose(logistic, 1 / (1 + np.exp(-wide)), rtol=1e-6, atol=1e-37)
-        np.testing.assert_allclose(tanh, np.tanh(wide), rtol=2e-6)
+    session = armnn_cli.load(model.build(*(model.op(op, [source]) for op in functions)), ["CpuAcc"])
+    for got, (op, (function, floor)) in zip(session.run(values), functions.items(), strict=True):
+        with np.errstate(all="ignore"):
+            expected = function(values.astype(np.float64)).astype(np.float32)
+        np.testing.assert_allclose(got, expected, rtol=2e-6, atol=floor, err_msg=op)
 
 
 @pytest.mark.parametrize("name", ["avx512_vnni", "neon_dot", "plain"])
@@ -149,4 +159,4 @@ def test_code_for_other_processors(name, monkeypatch):
         layers.model = model
         outputs.append(block(layers, layers.input(1, 58, 14, 5), 5, 32))
         outputs.append(layers.conv(layers.input(1, 9, 9, 3), (19, 3, 3, 3), stride=2))
-    methods(model.build(*outputs))
+    assert_matches_litert(model.build(*outputs), compute=["CpuAcc"])

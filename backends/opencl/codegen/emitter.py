@@ -71,6 +71,12 @@ def c_type(type: str, width: int = 1) -> str:
     return ("int" if type == "bool" else type) + (str(width) if width > 1 else "")
 
 
+def by_lane(function: str, operand: str, type: str, width: int) -> str:
+    """A scalar function of each lane."""
+    parts = [f"({operand}).s{lane:x}" for lane in range(width)] if width > 1 else [operand]
+    return f"({c_type(type, width)})({', '.join(f'{function}({part})' for part in parts)})"
+
+
 def literal(value: float, type: Type) -> str:
     if type not in ("float", "double"):
         suffix = "L" if type == "long" else ""
@@ -377,6 +383,9 @@ class Emitter:
             # As std::max does, and fmax does not, let a NaN on the left through to where it can be seen.
             left, right = operands
             return f"({left} {'<' if op == 'max' else '>'} {right} ? {right} : {left})"
+        if op in ("sin", "cos") and width > 1:
+            # PoCL's vector forms get small lanes wrong beside a huge one.
+            return by_lane(op, operands[0], type, width)
         if op not in FUNCTIONS:
             raise KeyError(f"no operation {op}")
         return f"{op}({', '.join(operands)})"

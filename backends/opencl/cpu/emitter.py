@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, c_type
+from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, by_lane, c_type
 from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, SLACK
-from armnn_cli.backends.opencl.cpu.functions import FLOAT_FUNCTIONS
+from armnn_cli.backends.opencl.cpu.functions import FLOAT_FUNCTIONS, LARGEST_ANGLE, sine
 from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, Type, apply, terms
 
@@ -78,6 +78,8 @@ class CpuEmitter(Emitter):
         if op in ("min", "max") and type in ("int", "long"):
             left, right = (f"({c_type(type, width)})({operand})" for operand in operands)
             return f"{op.upper()}({left}, {right})"
+        if op in ("min", "max") and type == "float" and width == 16:
+            return f"{op.upper()}_FLOAT16({', '.join(operands)})"
         if op in ("high_mul", "mul_hi") and width > 1:
             return self._upper_words(operands, width, doubled=op == "high_mul")
         if op == "mul_hi":
@@ -87,11 +89,18 @@ class CpuEmitter(Emitter):
         if op in _MACROS:
             return f"{op.upper()}({operands[0]})"
         if type == "float" and op == "sqrt":
-            parts = [f"({operands[0]}).s{lane:x}" for lane in range(width)] if width > 1 else operands
-            return f"({c_type(type, width)})({', '.join(f'__builtin_sqrtf({part})' for part in parts)})"
+            return by_lane("__builtin_sqrtf", operands[0], type, width)
+        if type == "float" and op in ("sin", "cos") and width > 1:
+            return self._sinusoid(op, self.let(operands[0], None, type, width))
         if type == "float" and op in FLOAT_FUNCTIONS:
             return self.value(FLOAT_FUNCTIONS[op](self.let(operands[0], None, type, width)))
         return super().operation(op, operands, type, width)
+
+    def _sinusoid(self, op: str, angle: Expr) -> str:
+        """A polynomial, unless some lane's angle is too large for it."""
+        quick = self.value(sine(angle, quarter_turns=int(op == "cos")))
+        exact = by_lane(op, self.value(angle), "float", angle.width)
+        return f"(any({self.value(apply('fabs', angle) > LARGEST_ANGLE)}) ? {exact} : {quick})"
 
     def _upper_words(self, operands: Sequence[str], width: int, doubled: bool) -> str:
         """Even and odd lanes apart, as processors multiply 32 by 32 into 64 bits."""

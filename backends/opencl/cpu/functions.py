@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from armnn_cli.backends.opencl.ir.expr import INT_MIN, Expr, Operand, apply, bitcast, clamp, const
+from armnn_cli.backends.opencl.ir.expr import INT_MIN, Expr, Operand, apply, bitcast, clamp, const, select
 
 # Adding this rounds a float to a whole number n, and leaves n + 127, the exponent of 2^n, in its low bits.
 _ROUNDER = 1.5 * 2**23 + 127
@@ -14,6 +14,11 @@ _EXPM1_OVER_R = (1.0, 0.49999232, 0.16667114, 0.041890114, 0.008312534)
 # Abramowitz and Stegun, formula 7.1.26.
 _ERF_SLOPE = 0.3275911
 _ERF_TERMS = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+LARGEST_ANGLE = 8192.0
+# pi / 2 in parts. All but the last have 11 bits, so that their multiples are exact up to the largest angle.
+_QUARTER_TURN = (1608 * 2**-10, 2029 * 2**-22, 1297 * 2**-34)
+_SINE_OVER_R = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(5))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(5))
 
 
 def multiply_add(left: Operand, right: Operand, addend: Operand) -> Expr:
@@ -69,6 +74,17 @@ def erf(x: Expr) -> Expr:
     t = 1.0 / multiply_add(apply("fabs", x), _ERF_SLOPE, 1.0)
     scale, r = _split(apply("max", -x * x, -40.0))
     return _with_sign(multiply_add(-t * _polynomial(t, _ERF_TERMS), scale * _small_exp(r), 1.0), x)
+
+
+def sine(x: Expr, quarter_turns: int) -> Expr:
+    """sin(x + quarter_turns pi / 2), for x up to `LARGEST_ANGLE`."""
+    rounded = multiply_add(x, 2 / math.pi, _ROUNDER + 1)
+    n, r = rounded - (_ROUNDER + 1), x
+    for part in (*_QUARTER_TURN, math.pi / 2 - sum(_QUARTER_TURN)):
+        r = multiply_add(n, -part, r)
+    quadrant, square = (bitcast(rounded, "int") & 3) + quarter_turns, r * r
+    value = select((quadrant & 1) < 1, r * _polynomial(square, _SINE_OVER_R), _polynomial(square, _COSINE))
+    return _with_sign(value, bitcast(quadrant << 30, "float"))
 
 
 def round_half_away(x: Expr) -> Expr:

@@ -39,6 +39,15 @@ AT_EVERY_WIDTH(double)
 #define MAX(a, b) (a < b ? b : a)
 #endif
 
+// A NaN on the left goes through. With AVX-512 the compiler would take a comparison and a blend for each.
+#ifdef __AVX512BW__
+#define MIN_FLOAT16(a, b) __builtin_ia32_minps512(b, a, 4)
+#define MAX_FLOAT16(a, b) __builtin_ia32_maxps512(b, a, 4)
+#else
+#define MIN_FLOAT16(a, b) (a > b ? b : a)
+#define MAX_FLOAT16(a, b) (a < b ? b : a)
+#endif
+
 // Loops come as they should run. Leaving them alone also shortens the compile.
 #define AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
 
