@@ -91,7 +91,7 @@ class Taps:
     def _lowest(self) -> int:
         """What the source's lowest value becomes in a word."""
         is_full = self._dtype.itemsize == self._stage.source.dtype.itemsize
-        return int(np.iinfo(self._dtype).min) if is_full else 0
+        return int(np.iinfo(self._dtype.name).min) if is_full else 0
 
     @property
     def _zero_point(self) -> int:
