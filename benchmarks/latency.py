@@ -7,8 +7,10 @@ Peers take turns in several rounds, so that a machine whose speed drifts treats 
 """
 
 import argparse
+import math
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -106,11 +108,25 @@ def random_inputs(model: bytes) -> Inputs:
     return inputs
 
 
+def runners(peer: str, model: bytes, inputs: Inputs) -> list[Run]:
+    """The peer's ways to run the model: none if it cannot, and then it says why."""
+    try:
+        runs = list(PEERS[peer](model, inputs))
+        for run in runs:
+            run()
+    except (armnn_cli.ArmnnError, RuntimeError) as error:
+        print(f"{peer} failed: {str(error).splitlines()[0]}", file=sys.stderr)
+        return []
+    return runs
+
+
 def compare(model: bytes, peers: list[str], rounds: int, seconds: float) -> list[float]:
+    """Each peer's time, which is NaN if it cannot run the model."""
     inputs = random_inputs(model)
-    runs = [(peer, run) for peer in peers for run in PEERS[peer](model, inputs)]
+    runs = [(peer, run) for peer in peers for run in runners(peer, model, inputs)]
     times = np.median([[median_ms(run, seconds) for _, run in runs] for _ in range(rounds)], axis=0)
-    return [min(ms for (name, _), ms in zip(runs, times, strict=True) if name == peer) for peer in peers]
+    timed = [(peer, ms) for (peer, _), ms in zip(runs, times, strict=True)]
+    return [min((ms for name, ms in timed if name == peer), default=math.nan) for peer in peers]
 
 
 def errors(model: bytes, peers: list[str]) -> list[float]:
@@ -137,18 +153,13 @@ def main() -> None:
     show("model", [*peers, *(f"/ {peer}" for peer in peers[1:])])
     ratios = []
     for path in args.models:
-        try:
-            times = compare(path.read_bytes(), peers, args.rounds, args.seconds)
-        except (armnn_cli.ArmnnError, RuntimeError) as error:
-            show(path.stem, [f"failed: {str(error).splitlines()[0]}"])
-            continue
+        times = compare(path.read_bytes(), peers, args.rounds, args.seconds)
         ratios.append([ms / times[0] for ms in times[1:]])
         show(path.stem, [*(f"{ms:.4g}" for ms in times), *(f"{ratio:.2f}x" for ratio in ratios[-1])])
         if args.errors:
             show("  relative L2 error", [f"{error:.1e}" for error in errors(path.read_bytes(), peers)])
-    if ratios:
-        means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True)]
-        show("geometric mean", [*[""] * len(peers), *means])
+    means = np.exp(np.nanmean(np.log(ratios), axis=0))
+    show("geometric mean", [*[""] * len(peers), *(f"{mean:.2f}x" for mean in means)])
 
 
 if __name__ == "__main__":
