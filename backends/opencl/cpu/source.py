@@ -13,6 +13,8 @@ COUNTER_BYTES = 128
 FEWEST_BYTES_IN_PLACE = 16 << 10
 """A smaller input is copied faster than its address is found."""
 _SHARED_COUNTERS, _COUNTERS_PER_WORKER = 4, 3
+_GAP_BYTES = 256 << 10
+"""Never used. Without it a core's prefetchers run on into another's scratch, and take its lines away."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Layout:
         sizes = [_aligned(image.sizes[name]) for name in names]
         *starts, scratch = accumulate(sizes, initial=clocks + workers * clock_bytes)
         regions = dict(zip(names, starts, strict=True))
-        return cls(workers, callers_inputs, clocks, clock_bytes // 8, regions, scratch, scratch_per_worker)
+        gap = _GAP_BYTES if workers > 1 and scratch_per_worker else 0
+        spaced = (scratch + gap, scratch_per_worker + gap)
+        return cls(workers, callers_inputs, clocks, clock_bytes // 8, regions, *spaced)
 
     @property
     def size(self) -> int:
