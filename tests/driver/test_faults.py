@@ -109,7 +109,7 @@ def test_a_kernel_that_fails_to_build(only_pocl, monkeypatch, caplog):
     monkeypatch.setattr(Device, "build", lambda self, source, *more: build(self, "#error no good\n" + source))
     assert_matches_litert(doubler())
     (note,) = caplog.messages
-    assert note.startswith("using CpuRef") and note.endswith("no good")
+    assert note.startswith("using CpuRef") and note.endswith("no good") and ".cl:" not in note
     with pytest.raises(armnn_cli.DeviceError, match="no good"):
         armnn_cli.load(doubler(), ["CpuAcc"])
 

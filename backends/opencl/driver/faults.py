@@ -1,5 +1,6 @@
 """Turns the failures of OpenCL into one line that says what to do."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,8 @@ INSTALL_POCL = "for the fast path, install PoCL (Debian and Ubuntu: apt install 
 INSTALL_LINKER = "for the fast path, install the linker `ld` (Debian and Ubuntu: apt install binutils)"
 MAX_REASON_LENGTH = 200
 
+_PLACE_IN_SOURCE = re.compile(r"\S+\.cl:\d+:\d+\S* ")
+"""In a temporary file that is gone, whose long name would leave no room for the complaint."""
 _OUT_OF_MEMORY = {
     cl.status_code.INVALID_BUFFER_SIZE,
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -37,4 +40,5 @@ def as_device_error(error: Exception, doing: str = "running a kernel") -> Device
 def telling_line(log: str) -> str:
     """A compiler's first complaint, or else the last thing that was said."""
     lines = [line.strip() for line in log.splitlines() if line.strip()] or ["no message"]
-    return next((line for line in lines if "error:" in line.lower()), lines[-1])[:MAX_REASON_LENGTH]
+    line = next((line for line in lines if "error:" in line.lower()), lines[-1])
+    return _PLACE_IN_SOURCE.sub("", line)[:MAX_REASON_LENGTH]
