@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from armnn_cli.backends.opencl.driver import Device
 from armnn_cli.backends.opencl.fingerprint import code_digest, graph_digest
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import Arrays, Backend, BackendOptions, Event, Workload
 from armnn_cli.errors import InputError
 from armnn_cli.network import Graph, Layer
@@ -20,7 +22,13 @@ class OpenClBackend(Backend):
     def __init__(self, device: Device, options: BackendOptions) -> None:
         self.device, self.options = device, options
         self.device_name = device.name
-        self._lowering = Lowering(options, has_doubles=bool(device.cl_device.double_fp_config))
+
+    def abilities(self) -> Abilities:
+        return Abilities(has_doubles=bool(self.device.cl_device.double_fp_config))
+
+    @cached_property
+    def _lowering(self) -> Lowering:
+        return Lowering(self.options, self.abilities())
 
     def refusal(self, layer: Layer) -> str | None:
         return self._lowering.refusal(layer)

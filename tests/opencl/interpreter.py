@@ -12,6 +12,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.fusion import fuse
 from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import Backend, Workload
 from armnn_cli.errors import InputError
 
@@ -29,6 +30,12 @@ def _divide(a, b):
 def _leading_zeros(a):
     bits = 8 * a.dtype.itemsize
     return np.vectorize(lambda n: 0 if n < 0 else bits - int(n).bit_length())(a)
+
+
+def _floored_fma(a, b, c):
+    product, c = np.float64(a) * np.float64(b), np.float64(c)
+    nearest = np.float32(product + c)
+    return np.where(nearest - c > product, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
 OPERATIONS = {
@@ -54,6 +61,7 @@ OPERATIONS = {
     "logistic": lambda a: 1 / (1 + np.exp(-a)),
     "mul_hi": lambda a, b: (a.astype(np.int64) * b) >> 32,
     "high_mul": lambda a, b: (a.astype(np.int64) * b + 2**30) >> 31,
+    "floored_fma": _floored_fma,
     "exact_mul": operator.mul,
     "select": np.where,
     "cast": lambda a: a,
@@ -166,12 +174,12 @@ class _Interpreted(Workload):
 
 class InterpreterBackend(Backend):
     id = device_name = "Interpreter"
-    has_doubles = True
+    abilities = Abilities(has_doubles=True)
     programs: ClassVar = []
     """All that were compiled, for tests to count their stages."""
 
     def __init__(self, options):
-        self._options, self._lowering = options, Lowering(options, self.has_doubles)
+        self._options, self._lowering = options, Lowering(options, self.abilities)
 
     def refusal(self, layer):
         return self._lowering.refusal(layer)

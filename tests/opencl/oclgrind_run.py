@@ -13,6 +13,7 @@ from armnn_cli.backends.opencl.gpu.executable import with_definitions
 from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.separate_launches import kernel_source
 from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl.gpu_models import CASES
 from tests.oracle import Oracle, assert_same
@@ -21,7 +22,9 @@ from tests.oracle import Oracle, assert_same
 def run(queue, model, inputs):
     machine, options = Machine.portable(queue.device, group_size=32), BackendOptions()
     graph = armnn_cli.load(model, compute=["CpuRef"]).plan().graph
-    image = Compilation(machine, fuse(Lowering(options, has_doubles=True).lower(graph)), options).image({})
+    image = Compilation(
+        machine, fuse(Lowering(options, Abilities(has_doubles=True)).lower(graph)), options
+    ).image({})
     source = with_definitions(kernel_source(image, machine), machine)
     program = cl.Program(queue.context, source).build("-w -cl-std=CL1.2")
     buffers = {}

@@ -128,6 +128,23 @@ def test_every_entry_of_a_table():
     assert_matches_litert(model, [np.arange(262).astype(np.int8).reshape(2, 131)], compute=["CpuAcc"])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_tables_after_convolutions(dtype):
+    layers, outputs = Layers(dtype), []
+    for channels, side, activation in [
+        (16, 13, "NONE"),
+        (24, 9, "RELU6"),
+        (48, 7, "RELU"),
+        (128, 11, "NONE"),
+    ]:
+        source = layers.input(1, side, side, 8)
+        wide = layers.conv(source, (channels, 1, 1, 8), fused_activation_function=activation)
+        wide = layers.op("HARD_SWISH", [layers.depthwise(layers.op("HARD_SWISH", [wide]), (3, 3, channels))])
+        outputs.append(layers.conv(wide, (5, 1, 1, channels)))
+    outputs.append(layers.op("HARD_SWISH", [layers.input(3, 1001)]))
+    assert_matches_litert(layers.model.build(*outputs), compute=["CpuAcc"])
+
+
 def test_float_functions_over_their_whole_range():
     magnitudes = np.concatenate([np.geomspace(1e-20, 200, 500), np.geomspace(200, 1e38, 300)])
     values = np.concatenate([magnitudes, -magnitudes, [0, 1e-42, np.inf, -np.inf, np.nan]]).astype(np.float32)

@@ -17,6 +17,7 @@ from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.one_launch_source import tiles_awaited
 from armnn_cli.backends.opencl.gpu.tensor_cores.estimates import ranked
 from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl import gpu_models
 from tests.opencl.gpu_models import CASES
@@ -63,7 +64,7 @@ def test_a_total_beyond_half_precision_reaches_the_next_layer(gpu_acc):
 def methods_on_h100(model, **options):
     options = BackendOptions(**options)
     graph = armnn_cli.load(model, compute=["CpuRef"]).plan().graph
-    program = Lowering(options, has_doubles=True).lower(graph)
+    program = Lowering(options, Abilities(has_doubles=True)).lower(graph)
     image = Compilation(H100, fuse(program), options).image({})
     return [call.label for call in image.calls if call.layers]
 

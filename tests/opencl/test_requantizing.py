@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from armnn_cli.backends.opencl.ir.expr import INT_MAX, bounded
+from armnn_cli.backends.opencl.ir.expr import INT_MAX, bounded, walk
 from armnn_cli.backends.opencl.ir.indexing import coordinates
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.byte_sums import short_sum
 from armnn_cli.backends.opencl.lowering.requantizing import requantized
 from armnn_cli.network import Layer, Quantization, Tensor
@@ -15,9 +16,9 @@ INT8 = np.dtype(np.int8)
 CHANNELS = 6
 
 
-def sums_around_ties(factors, reach):
+def sums_around_ties(factors, reach, steps=300):
     """For each channel, the sums whose products are nearest to the middle of two steps, and the extremes."""
-    nearest = np.rint((np.arange(-300, 300) + 0.5)[:, None] / factors)
+    nearest = np.rint((np.arange(-steps, steps) + 0.5)[:, None] / factors)
     sums = np.concatenate(
         [nearest + step for step in range(-2, 3)] + [[[-reach] * CHANNELS, [reach] * CHANNELS]]
     )
@@ -41,8 +42,28 @@ def test_requantization(rule, has_doubles):
         (channel,), total = coordinates((CHANNELS,)), bounded("total", -reach, reach)
         evaluate = Evaluation(Memory(), [channel])
         evaluate.known[total] = sums.astype(np.int32)
-        results = evaluate(requantized(total, requantization, channel, has_doubles))
+        results = evaluate(requantized(total, requantization, Abilities(has_doubles), channel))
         np.testing.assert_array_equal(results, requantization(sums))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+def test_requantization_in_floats_is_exact_at_every_step(dtype):
+    rng, limits, in_floats = np.random.default_rng(0), np.iinfo(dtype), 0
+    for draw in range(200):
+        least = rng.uniform(-17, -2)
+        factors = 2.0 ** rng.uniform(least, least + 2, CHANNELS)
+        factors[0] = 2.0 ** np.floor(least + 1)
+        zero_point = int(rng.choice([limits.min, 0, limits.max, rng.integers(limits.min, limits.max)]))
+        lowest, reach = zero_point if draw % 2 else limits.min, INT_MAX - 2**20 if draw % 3 else 2**29
+        rule = Requantization(Rescale.by(factors), zero_point, lowest, limits.max, np.dtype(dtype))
+        sums = sums_around_ties(factors, reach, steps=40000 if dtype == np.int16 and draw % 8 < 2 else 300)
+        (channel,), total = coordinates((CHANNELS,)), bounded("total", -reach, reach)
+        stored = requantized(total, rule, Abilities(rounds_down=True), channel)
+        if any(node.op == "floored_fma" for node in walk([stored])):
+            evaluate, in_floats = Evaluation(Memory(), [channel]), in_floats + 1
+            evaluate.known[total] = sums.astype(np.int32)
+            np.testing.assert_array_equal(evaluate(stored), rule(sums))
+    assert in_floats >= (50 if dtype == np.int16 else 150)
 
 
 def test_a_short_sum_is_exact_on_every_pair_and_usually_exists():

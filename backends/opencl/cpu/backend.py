@@ -1,5 +1,6 @@
 """CpuAcc: the OpenCL backend on a CPU."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from armnn_cli.backends.opencl.backend import OpenClBackend
@@ -9,6 +10,7 @@ from armnn_cli.backends.opencl.cpu.source import Layout, kernel_source
 from armnn_cli.backends.opencl.cpu.workload import CpuWorkload
 from armnn_cli.backends.opencl.driver import open_device
 from armnn_cli.backends.opencl.ir.stages import Program
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import BackendOptions, Ceilings, Workload
 from armnn_cli.network import Graph
 
@@ -23,6 +25,9 @@ class CpuAcc(OpenClBackend):
     def processor(self) -> Processor:
         """Asking the compiler takes a moment, which a run on a GPU need not wait for."""
         return Processor.of(self.device)
+
+    def abilities(self) -> Abilities:
+        return replace(super().abilities(), rounds_down=self.processor.rounds_down)
 
     def target(self) -> Processor:
         return self.processor

@@ -1,4 +1,4 @@
-"""How the CPU target spells operations. The macros are in vectors.cl."""
+"""How the CPU target spells operations. The macros are in vectors.cl and tables.cl."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -38,6 +38,12 @@ def _differences(table: np.ndarray) -> np.ndarray:
     return np.concatenate([rows[:1], rows[1:] ^ rows[:-1]])
 
 
+def _in_16_lanes(function: str, operands: Sequence[str], width: int) -> str:
+    """For instructions that have no narrower form."""
+    repeated = (f"(float16)({', '.join([operand] * (16 // width))})" for operand in operands)
+    return f"{function}({', '.join(repeated)}).s{'0123456789abcdef'[:width]}"
+
+
 class CpuEmitter(Emitter):
     """Writes a function of `tile` that may use `scratch`, the memory of the worker that runs it."""
 
@@ -70,9 +76,18 @@ class CpuEmitter(Emitter):
             return f"({c_type(node.type, width)})({marked(node.value)})"
         return super().value(node, width)
 
+    def _spell(self, node: Expr) -> str:
+        if (node.op, node.type) == ("cast", "int") and self.processor.rounds_down:
+            (source,) = node.args
+            if (source.op, source.type, source.width) == ("floor", "float", 16):
+                return f"FLOOR_TO_INT16({self.value(source.args[0])})"
+        return super()._spell(node)
+
     def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
         if op == "multiply_add":
             return "{} * {} + {}".format(*operands)
+        if op == "floored_fma":
+            return _in_16_lanes("FLOORED_FMA16", operands, width)
         if op == "exact_mul":  # The compiler fuses only within a statement, and this is one by itself.
             return "{} * {}".format(*operands)
         if op in ("min", "max") and type in ("int", "long"):

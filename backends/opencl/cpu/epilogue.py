@@ -6,6 +6,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.cpu.emitter import CpuEmitter
 from armnn_cli.backends.opencl.cpu.loops import WIDEST_VECTOR, blocks, snug_width
+from armnn_cli.backends.opencl.cpu.store_loops import store_loop
 from armnn_cli.backends.opencl.cpu.tiling import CACHED_BYTES, Pair
 from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import stride_along
@@ -88,10 +89,7 @@ class Epilogue:
                 for column in (first + vector * width for vector in range(together))
                 for store in self._stores(row, column, load(self._copy, row * self._columns + column))
             ]
-            code.hoist(expr for store in stores for expr in store.expressions)
-            with code.loop(row, stop=code.value(const(rows))):
-                for store in stores:
-                    code.store(store)
+            store_loop(code, row, rows, stores)
 
     def _stores(self, row: Operand, column: Expr, sums: Expr) -> list[Store]:
         place = self._placer(row, column, sums)

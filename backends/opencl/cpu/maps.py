@@ -17,6 +17,7 @@ from armnn_cli.backends.opencl.cpu.loops import (
     vector_width,
 )
 from armnn_cli.backends.opencl.cpu.processor import Processor
+from armnn_cli.backends.opencl.cpu.store_loops import store_loop
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
 from armnn_cli.backends.opencl.ir.expr import (
     Expr,
@@ -74,11 +75,14 @@ def map_step(stage: Stage, processor: Processor) -> Step:
             piece = stack.enter_context(counting(code, size, share(tile, tiles, size)))
             for loop, position in zip(loops, unflatten(piece, nest.stage.shape[:shared]), strict=False):
                 code.bind(loop, code.value(position))
-        for loop in loops[shared:]:
+        for loop in loops[shared:-1]:
             code.hoist(expressions)
             stack.enter_context(code.loop(loop))
-        for store in nest.stage.stores:
-            code.store(store)
+        if shared < len(loops):
+            store_loop(code, loops[-1], loops[-1].extent, nest.stage.stores)
+        else:
+            for store in nest.stage.stores:
+                code.store(store)
     return Step(code, tiles, stage.layers, "vector loop")
 
 

@@ -42,19 +42,25 @@ class Processor:
     instructions: InstructionSet
     has_vnni: bool = False
     """Set where the processor has it but the compiler does not know."""
+    has_vbmi: bool = False
+    """The same for AVX-512's permutations of bytes."""
+    rounds_down: bool = False
+    """Whether an instruction can name its own rounding, as those of AVX-512 can."""
 
     @classmethod
     def of(cls, device: Device) -> "Processor":
         # The compiler says which registers may be used. Distributions build PoCL for a few generic
         # processors, so it is the system that says whether there is VNNI, which dot.cl writes as assembly.
         name = device.kernel_names(library("probe"))
-        if _WITH_VNNI.get(name) in cpus.features().split():
-            return cls(device.threads, INSTRUCTION_SETS[_WITH_VNNI[name]], has_vnni=True)
-        return cls(device.threads, INSTRUCTION_SETS[name])
+        features = cpus.features().split()
+        has_vnni = _WITH_VNNI.get(name) in features
+        instructions = INSTRUCTION_SETS[_WITH_VNNI[name] if has_vnni else name]
+        is_wide = name.startswith("avx512")
+        return cls(device.threads, instructions, has_vnni, is_wide and "avx512vbmi" in features, is_wide)
 
     @property
     def macros(self) -> dict[str, int]:
-        return {"LANES": self.lanes, "HAS_VNNI": int(self.has_vnni)}
+        return {"LANES": self.lanes, "HAS_VNNI": int(self.has_vnni), "HAS_VBMI": int(self.has_vbmi)}
 
     @property
     def lanes(self) -> int:

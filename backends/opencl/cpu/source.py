@@ -73,6 +73,7 @@ def kernel_source(image: Image, layout: Layout, macros: dict[str, int]) -> str:
             library("host"),
             *(f"#define {name} {value}" for name, value in sizes.items()),
             library("dot"),
+            library("tables"),
             _table("uint step_ends", accumulate((call.tiles for call in calls), initial=0)),
             _table("uint step_functions", (call.function for call in calls)),
             _table("uint step_places", accumulate((len(call.arguments) for call in calls), initial=0)),

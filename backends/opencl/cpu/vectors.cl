@@ -48,6 +48,13 @@ AT_EVERY_WIDTH(double)
 #define MAX_FLOAT16(a, b) (a < b ? b : a)
 #endif
 
+// Only AVX-512 can round down without a change of mode.
+#ifdef __AVX512BW__
+#define ROUND_DOWN 9
+#define FLOORED_FMA16(a, b, c) AS(__builtin_ia32_vfmaddps512_mask(a, b, c, -1, ROUND_DOWN), float16)
+#define FLOOR_TO_INT16(a) __builtin_ia32_cvtps2dq512_mask(a, (int16)(0), -1, ROUND_DOWN)
+#endif
+
 // Loops come as they should run. Leaving them alone also shortens the compile.
 #define AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
 
@@ -56,46 +63,4 @@ AT_EVERY_WIDTH(double)
 #define STEP static __attribute__((noinline, min_vector_width(512)))
 #else
 #define STEP static __attribute__((noinline))
-#endif
-
-// 16 entries of a table of 256 bytes, each in the low byte of its lane. The table is four registers.
-#ifdef __AVX512BW__
-static __attribute__((always_inline, min_vector_width(512)))
-int16 look_up_words(global const int16_at* table, int16 indices) {
-  const int16 word = indices >> 2;
-  const int16 low = __builtin_ia32_vpermi2vard512(table[0], word, table[1]);
-  const int16 high = __builtin_ia32_vpermi2vard512(table[2], word, table[3]);
-  return __builtin_ia32_prorvd512(indices > 127 ? high : low, indices << 3);
-}
-#else
-static int16 look_up_words(global const int16_at* table, int16 indices) {
-  int16 found = 0;
-  for (int lane = 0; lane < 16; lane++) found[lane] = ((global const uchar*)table)[indices[lane]];
-  return found;
-}
-#endif
-
-// The same with narrower registers. `rows` is [8][2][16]: for each half of the table its first 16 entries, then
-// each further 16 XORed with those before. An entry is the XOR of its column in the rows up to its own.
-#ifdef __AVX2__
-#define TWICE 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-static __attribute__((always_inline)) uchar16 look_up_bytes(global const uchar* rows, uchar16 indices) {
-  // A shuffle gives zero for a negative index: one that belongs to the other half, or to an earlier row.
-  long4 both = AS(SHUFFLE(indices, indices, TWICE, TWICE), long4);
-  char32 rest = AS(both ^ (long4)((long2)(0), (long2)(0x8080808080808080UL)), char32), found = 0;
-#pragma unroll
-  for (int row = 0; row < 8; row++) {
-    found ^= __builtin_ia32_pshufb256(((global const char32_at*)rows)[row], rest);
-    __asm__("vpsubsb %3, %2, %0" : "=x"(rest), "+x"(found) : "x"(rest), "x"((char32)(16)));
-  }
-  return AS(found.lo ^ found.hi, uchar16);
-}
-#else
-static uchar16 look_up_bytes(global const uchar* rows, uchar16 indices) {
-  uchar16 found = 0;
-  for (int lane = 0; lane < 16; lane++)
-    for (int row = 0; row <= indices[lane] / 16 % 8; row++)
-      found[lane] ^= rows[row * 32 + indices[lane] / 128 * 16 + indices[lane] % 16];
-  return found;
-}
 #endif

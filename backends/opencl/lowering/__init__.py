@@ -26,6 +26,7 @@ from armnn_cli.backends.opencl.lowering import (  # noqa: F401
     transposed_convolutions,
     unary,
 )
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.assembly import assemble
 from armnn_cli.backends.opencl.lowering.builder import Builder
 from armnn_cli.backends.opencl.lowering.registry import RULES
@@ -37,8 +38,8 @@ from armnn_cli.network.operands import NotConstant
 
 
 class Lowering:
-    def __init__(self, options: BackendOptions, has_doubles: bool) -> None:
-        self._options, self._has_doubles = options, has_doubles
+    def __init__(self, options: BackendOptions, abilities: Abilities) -> None:
+        self._options, self._abilities = options, abilities
         self._buffers: WeakKeyDictionary[Tensor, Buffer] = WeakKeyDictionary()
         self._chains = Chains(options)
         self._accepted: dict[Layer, Builder] = {}
@@ -71,7 +72,7 @@ class Lowering:
     def _lower_layer(self, layer: Layer, as_table: bool) -> Builder:
         if layer.op not in RULES:
             raise UnsupportedError("no kernel for this operator")
-        build = Builder(layer, self._options, self._has_doubles, self._buffers)
+        build = Builder(layer, self._options, self._abilities, self._buffers)
         build.check_tensors()
         try:
             if as_table:

@@ -104,7 +104,7 @@ COMPARISONS: dict[str, Binary] = {
 def arithmetic(layer: Layer, build: Builder) -> None:
     first, second = layer.inputs
     if is_quantized(first) and layer.op in quantized_binary.FUNCTIONS:
-        function = quantized_binary.function(layer, build.options.rounding)
+        function = quantized_binary.function(layer, build.options.rounding, build.abilities)
         build.defer(partial(build.elementwise, layer.output, function, first, second))
     else:
         function, types = ARITHMETIC[layer.op]

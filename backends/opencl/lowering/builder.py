@@ -22,6 +22,7 @@ from armnn_cli.backends.opencl.ir.expr import (
 from armnn_cli.backends.opencl.ir.indexing import broadcast_index, coordinates, flatten
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 from armnn_cli.backends.opencl.lowering import storage
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.numbers import require_one_dtype
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import UnsupportedError
@@ -45,9 +46,9 @@ class Lowered:
 
 class Builder:
     def __init__(
-        self, layer: Layer, options: BackendOptions, has_doubles: bool, buffers: storage.Buffers
+        self, layer: Layer, options: BackendOptions, abilities: Abilities, buffers: storage.Buffers
     ) -> None:
-        self.layer, self.options, self.has_doubles = layer, options, has_doubles
+        self.layer, self.options, self.abilities = layer, options, abilities
         self._buffers = buffers
         self._lowered = Lowered()
         self._steps: list[Stage | Callable[[], None]] = []
@@ -71,7 +72,7 @@ class Builder:
         for tensor in (*self.layer.given_inputs, *self.layer.outputs):
             if tensor.dynamic:
                 raise UnsupportedError("a shape depends on data")
-            if storage.value_type(tensor.dtype) == "double" and not self.has_doubles:
+            if storage.value_type(tensor.dtype) == "double" and not self.abilities.has_doubles:
                 raise UnsupportedError("the device has no float64")
             _check_size(tensor)
 

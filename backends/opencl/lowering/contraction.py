@@ -84,7 +84,7 @@ def contraction(build: Builder, operands: Operands) -> Contraction:
     if operands.source.dtype.kind in "iu":
         require_type([build.layer.output], (*QUANTIZED, "int32"))
         rule = quantization.contraction(build.layer, build.options.rounding)
-        return IntegerSums(build, operands, lambda total, at: requantized(total, rule, at, build.has_doubles))
+        return IntegerSums(build, operands, lambda total, at: requantized(total, rule, build.abilities, at))
     require_type([operands.source, build.layer.output], FLOATS)
     require_type([operands.bias] if operands.bias else [], FLOATS)
     return float_contraction(

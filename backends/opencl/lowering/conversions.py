@@ -32,7 +32,9 @@ def to_quantized(layer: Layer, build: Builder) -> None:
         for tensor in (source, output):
             require_type([tensor], (*QUANTIZED, "int32"))
         requantization = conversion(layer)
-        build.elementwise(output, lambda x: requantized(x - source.zero_point, requantization), source)
+        build.elementwise(
+            output, lambda x: requantized(x - source.zero_point, requantization, build.abilities), source
+        )
         return
     require_type([source], FLOATS)
     require_type([output], QUANTIZED)

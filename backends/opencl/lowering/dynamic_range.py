@@ -55,7 +55,7 @@ def _over_range(build: Builder, rows: Tensor, scales: Tensor) -> Quantize:
     zero_points = build.temporary(scales.shape, np.int32)
     sample, (low, high) = Reduction(build, rows, (1,)).together(("min", "max"))
     low, high = apply("min", low, 0.0), apply("max", high, 0.0)
-    if build.has_doubles:
+    if build.abilities.has_doubles:
         low, high = cast(low, "double"), cast(high, "double")
     scale = select(apply("equal", low, high), 1.0, (high - low) / 255.0)
     zero_point = clamp(cast(apply("round", clamp(-128.0 - low / scale, -128.0, 127.0)), "int"), -128, 127)

@@ -5,6 +5,7 @@ from functools import partial
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, clamp, select
 from armnn_cli.backends.opencl.lowering import fixed_point
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.byte_sums import short_sum
 from armnn_cli.backends.opencl.lowering.numbers import bit_length, magnitude
 from armnn_cli.backends.opencl.lowering.requantizing import requantized, rescaled
@@ -15,13 +16,13 @@ from armnn_cli.network.quantization import Addition, Requantization
 Binary = Callable[[Expr, Expr], Expr]
 
 
-def function(layer: Layer, rounding: Rounding) -> Binary:
+def function(layer: Layer, rounding: Rounding, abilities: Abilities) -> Binary:
     """From the two stored inputs to the stored output."""
     first, second = layer.inputs
     for tensor in (first, second, layer.output):
         require_type([tensor], QUANTIZED)
     of_steps = FUNCTIONS[layer.op](layer, rounding)
-    return lambda a, b: of_steps(a - first.zero_point, b - second.zero_point)
+    return lambda a, b: of_steps(abilities, a - first.zero_point, b - second.zero_point)
 
 
 def on_one_scale(layer: Layer, compare: Binary) -> Binary:
@@ -34,7 +35,7 @@ def on_one_scale(layer: Layer, compare: Binary) -> Binary:
     )
 
 
-def _sum(layer: Layer, addition: Addition, a: Expr, b: Expr) -> Expr:
+def _sum(layer: Layer, addition: Addition, abilities: Abilities, a: Expr, b: Expr) -> Expr:
     of_bytes = all(tensor.dtype.itemsize == 1 for tensor in (*layer.inputs, layer.output))
     is_plain = layer.op != "SQUARED_DIFFERENCE"
     if of_bytes and is_plain and (short := short_sum(addition, a, b, 1 if layer.op == "ADD" else -1)):
@@ -42,18 +43,23 @@ def _sum(layer: Layer, addition: Addition, a: Expr, b: Expr) -> Expr:
     a = rescaled(a * 2**addition.left_shift, addition.first)
     b = rescaled(b * 2**addition.left_shift, addition.second)
     total = a + b if layer.op == "ADD" else a - b
-    return requantized(total * total if layer.op == "SQUARED_DIFFERENCE" else total, addition.output)
+    return requantized(
+        total * total if layer.op == "SQUARED_DIFFERENCE" else total, addition.output, abilities
+    )
 
 
-def _product(requantization: Requantization, a: Expr, b: Expr) -> Expr:
-    return requantized(a * b, requantization)
+def _product(requantization: Requantization, abilities: Abilities, a: Expr, b: Expr) -> Expr:
+    return requantized(a * b, requantization, abilities)
 
 
-def _rectifier(positive: Requantization, negative: Requantization, steps: Expr, slope: Expr) -> Expr:
-    return select(steps >= 0, requantized(steps, positive), requantized(steps * slope, negative))
+def _rectifier(
+    positive: Requantization, negative: Requantization, abilities: Abilities, steps: Expr, slope: Expr
+) -> Expr:
+    sloped = requantized(steps * slope, negative, abilities)
+    return select(steps >= 0, requantized(steps, positive, abilities), sloped)
 
 
-def _quotient(requantization: Requantization, dividend: Expr, divisor: Expr) -> Expr:
+def _quotient(requantization: Requantization, _: Abilities, dividend: Expr, divisor: Expr) -> Expr:
     """The dividend, raised to fill 32 bits, times the divisor's fixed-point reciprocal."""
     dividend = select(divisor < 0, -dividend, dividend)
     inverse, excess = fixed_point.reciprocal(apply("max", magnitude(divisor), 1), 31)
@@ -66,7 +72,7 @@ def _quotient(requantization: Requantization, dividend: Expr, divisor: Expr) -> 
     return clamp(steps + requantization.zero_point, requantization.lowest, requantization.highest)
 
 
-FUNCTIONS: dict[str, Callable[[Layer, Rounding], Binary]] = {
+FUNCTIONS: dict[str, Callable[[Layer, Rounding], Callable[[Abilities, Expr, Expr], Expr]]] = {
     "DIV": lambda layer, _: partial(_quotient, quantization.layers.division(layer)),
     "MUL": lambda layer, rounding: partial(_product, quantization.multiplication(layer, rounding)),
     "PRELU": lambda layer, rounding: partial(_rectifier, *quantization.rectifier(layer, rounding)),

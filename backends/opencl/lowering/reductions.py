@@ -54,7 +54,9 @@ def reduction(layer: Layer, build: Builder) -> None:
     if is_quantized(source) and combine == "add":
         requantization = quantization.reduction(layer, over.count)
         offset = over.count * source.zero_point
-        over.fill(output, "add", finish=lambda total: requantized(total - offset, requantization))
+        over.fill(
+            output, "add", finish=lambda total: requantized(total - offset, requantization, build.abilities)
+        )
     elif is_quantized(source) and combine == "mul":
         _quantized_product(layer, build, over.count)
     elif layer.op != "MEAN":
@@ -90,7 +92,9 @@ def _quantized_product(layer: Layer, build: Builder, count: int) -> None:
         product = build.temporary(kept, np.int32)
         build.compute(product, partial(multiplied, so_far, offsets[start : start + _RESCALED_AT_ONCE]))
         so_far = product
-    build.elementwise(layer.output, lambda total: requantized(total, requantization), product)
+    build.elementwise(
+        layer.output, lambda total: requantized(total, requantization, build.abilities), product
+    )
 
 
 def around(build: Builder, tensor: Tensor, axis: int) -> Tensor:

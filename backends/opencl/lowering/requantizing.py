@@ -6,6 +6,7 @@ They run once for every output of an integer convolution, so the host works out 
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import INT_MAX, Expr, apply, cast, clamp, const, select
+from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.builder import looked_up
 from armnn_cli.network.quantization import Requantization, Rescale
 
@@ -14,20 +15,20 @@ _LARGE = 2**30
 """Far outside any short type, and still safe to add a zero point to."""
 
 
-def requantized(
-    value: Expr, rule: Requantization, channel: Expr = NO_CHANNEL, has_doubles: bool = False
-) -> Expr:
+def requantized(value: Expr, rule: Requantization, abilities: Abilities, channel: Expr = NO_CHANNEL) -> Expr:
     """The stored value for a sum. `channel` picks the factor, if there is one for each."""
     # Where all that is negative is clamped away, it does not matter which way its ties go.
     signed = rule.lowest < rule.zero_point
-    if rule.rescale.rule == "twice":
+    if abilities.rounds_down and _suits_floats(value, rule, offset=0):
+        steps = _twice_in_floats(cast(value, "int"), rule, channel, signed)
+    elif rule.rescale.rule == "twice":
         steps = _twice(cast(value, "int"), rule.rescale, channel, rule.zero_point, signed)
     elif rule.rescale.rule == "wide":
         steps = _wide(value, rule.rescale, channel) + rule.zero_point
     elif (rule.rescale.factor == 1).all():
         steps = cast(value, "int") + rule.zero_point
     else:
-        doubled = _doubled_in_float64 if has_doubles else _doubled_in_integers
+        doubled = _doubled_in_float64 if abilities.has_doubles else _doubled_in_integers
         halves = doubled(value, rule.rescale.factor, channel)
         steps = shifted_right(halves, 1, offset=rule.zero_point, signed=signed)
     return clamp(steps, rule.lowest, rule.highest)
@@ -89,6 +90,35 @@ def _twice(value: Expr, rescale: Rescale, channel: Expr, offset: int, signed: bo
     if signed and value.low < 0:
         addend = select(halves < 0, looked_up(addends - 2 * (places > 0), channel), addend)
     return (halves + addend) >> looked_up(places + 1, channel)
+
+
+def _suits_floats(value: Expr, rule: Requantization, offset: int) -> bool:
+    """Whether `_twice_in_floats` is exact, if its floats also carry that offset."""
+    places, multiplier = -rule.rescale.shift, rule.rescale.multiplier
+    if rule.rescale.rule != "twice" or places.min() < 0 or ((multiplier < 2**30) & (multiplier != 0)).any():
+        return False
+    can_overflow = max(-value.low, value.high) >= _LARGE and (multiplier[places == 0] != 0).any()
+    reach = max(rule.highest - rule.zero_point, rule.zero_point - rule.lowest) + 2
+    return not can_overflow and (abs(offset) + 1 + reach / 32) * 2.0 ** places.max() <= 2**18
+
+
+def _twice_in_floats(value: Expr, rule: Requantization, channel: Expr, signed: bool) -> Expr:
+    """Both roundings come to floor(value * factor + addend). It is exact wherever no clamp follows.
+
+    The factor is cut into 6 bits and a rest that fits a float. Products with the first part are multiples of
+    2^-(places + 6), and so are whole numbers. The sum with the rest is small enough for a float to hold every
+    such multiple near it, so rounding it down never takes the total below a whole number.
+    """
+    places, multiplier = -rule.rescale.shift, rule.rescale.multiplier.astype(np.int64)
+    offset = rule.zero_point if _suits_floats(value, rule, rule.zero_point) else 0
+    coarse, tie = (multiplier + 2**24) >> 25 << 25, np.where(places, 0.5 ** (places + 1), 0)
+    total, negative = (looked_up(offset + 0.5 + side, channel, np.float32) for side in (tie, -tie))
+    if signed and value.low < 0:
+        total = select(value < 0, negative, total)
+    for part in (multiplier - coarse, coarse):
+        factor = looked_up(part * 0.5 ** (places + 31), channel, np.float32)
+        total = apply("floored_fma", cast(value, "float"), factor, total)
+    return cast(apply("floor", total), "int") + (rule.zero_point - offset)
 
 
 def _high_product(value: Expr, multiplier: Expr) -> Expr:

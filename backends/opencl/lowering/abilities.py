@@ -1,0 +1,10 @@
+"""The arithmetic that only some targets have."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Abilities:
+    has_doubles: bool = False
+    rounds_down: bool = False
+    """It has `floored_fma(a, b, c)`: the largest float that is not above a * b + c."""
