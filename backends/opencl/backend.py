@@ -10,9 +10,9 @@ from armnn_cli.backends.opencl.codegen.image_cache import load_image, save_image
 from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.driver import Device
 from armnn_cli.backends.opencl.fingerprint import code_digest, graph_digest
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import Arrays, Backend, BackendOptions, Event, Workload
 from armnn_cli.errors import InputError
 from armnn_cli.network import Graph, Layer

@@ -11,8 +11,8 @@ from typing import ClassVar
 import numpy as np
 
 from armnn_cli.backends.opencl.fusion import fuse
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import Backend, Workload
 from armnn_cli.errors import InputError
 

@@ -12,8 +12,8 @@ from armnn_cli.backends.opencl.gpu.compiler import Compilation
 from armnn_cli.backends.opencl.gpu.executable import with_definitions
 from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.separate_launches import kernel_source
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl.gpu_models import CASES
 from tests.oracle import Oracle, assert_same

@@ -16,8 +16,8 @@ from armnn_cli.backends.opencl.gpu.compiler import Compilation
 from armnn_cli.backends.opencl.gpu.machine import Machine
 from armnn_cli.backends.opencl.gpu.one_launch_source import tiles_awaited
 from armnn_cli.backends.opencl.gpu.tensor_cores.estimates import ranked
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl import gpu_models
 from tests.opencl.gpu_models import CASES

@@ -1,5 +1,6 @@
 """CpuAcc: the OpenCL backend on a CPU."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,9 +10,10 @@ from armnn_cli.backends.opencl.cpu.processor import Processor
 from armnn_cli.backends.opencl.cpu.source import Layout, kernel_source
 from armnn_cli.backends.opencl.cpu.workload import CpuWorkload
 from armnn_cli.backends.opencl.driver import open_device
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.stages import Program
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.protocol import BackendOptions, Ceilings, Workload
+from armnn_cli.errors import DeviceError
 from armnn_cli.network import Graph
 
 
@@ -27,7 +29,9 @@ class CpuAcc(OpenClBackend):
         return Processor.of(self.device)
 
     def abilities(self) -> Abilities:
-        return replace(super().abilities(), rounds_down=self.processor.rounds_down)
+        with suppress(DeviceError):  # Compiling will meet it again, and can then turn to another backend.
+            return replace(super().abilities(), rounds_down=self.processor.rounds_down)
+        return super().abilities()
 
     def target(self) -> Processor:
         return self.processor

@@ -13,6 +13,7 @@ from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Store
 
 _MOST_OPERATIONS_IN_LINE = 5
+_OPERATIONS_TO_REQUANTIZE_IN_FLOATS = 8
 _LINE_BYTES = 64
 
 
@@ -22,6 +23,8 @@ def operations(stage: Accumulating) -> int:
 
 
 def is_short(stage: Accumulating) -> bool:
+    if any(node.op == "floored_fma" for node in stage.nodes):
+        return operations(stage) <= _OPERATIONS_TO_REQUANTIZE_IN_FLOATS
     return operations(stage) <= (_MOST_OPERATIONS_IN_LINE if stage.accumulator.type == "float" else 1)
 
 

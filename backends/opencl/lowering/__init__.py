@@ -2,6 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.expr import Buffer
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.lowering import (  # noqa: F401
@@ -26,7 +27,6 @@ from armnn_cli.backends.opencl.lowering import (  # noqa: F401
     transposed_convolutions,
     unary,
 )
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.assembly import assemble
 from armnn_cli.backends.opencl.lowering.builder import Builder
 from armnn_cli.backends.opencl.lowering.registry import RULES

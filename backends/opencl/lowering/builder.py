@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
 from armnn_cli.backends.opencl.ir.expr import (
     TRUE,
@@ -22,7 +23,6 @@ from armnn_cli.backends.opencl.ir.expr import (
 from armnn_cli.backends.opencl.ir.indexing import broadcast_index, coordinates, flatten
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 from armnn_cli.backends.opencl.lowering import storage
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.numbers import require_one_dtype
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import UnsupportedError

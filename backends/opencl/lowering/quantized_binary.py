@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, clamp, select
 from armnn_cli.backends.opencl.lowering import fixed_point
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.byte_sums import short_sum
 from armnn_cli.backends.opencl.lowering.numbers import bit_length, magnitude
 from armnn_cli.backends.opencl.lowering.requantizing import requantized, rescaled

@@ -5,8 +5,8 @@ They run once for every output of an integer convolution, so the host works out 
 
 import numpy as np
 
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.expr import INT_MAX, Expr, apply, cast, clamp, const, select
-from armnn_cli.backends.opencl.lowering.abilities import Abilities
 from armnn_cli.backends.opencl.lowering.builder import looked_up
 from armnn_cli.network.quantization import Requantization, Rescale
 
