@@ -8,6 +8,7 @@ import click
 from armnn_cli import __version__
 from armnn_cli.cli import console, execute_network
 from armnn_cli.cli.failures import one_line_failures, orderly_termination
+from armnn_cli.cli.garbage import seldom_collected, skip_last_collection
 from armnn_cli.cli.options import SECTIONS
 from armnn_cli.cli.usage import make_settings
 
@@ -62,7 +63,9 @@ def main(list_devices: bool, **values: Any) -> None:
     with one_line_failures(), orderly_termination(), console.attached():
         settings = None if list_devices else make_settings(**values)
 
-        from armnn_cli.cli import actions  # Slow to import: it brings in NumPy.
+        skip_last_collection()
+        with seldom_collected():
+            from armnn_cli.cli import actions  # Slow to import: it brings in NumPy.
 
         if settings:
             actions.run(settings)

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from armnn_cli.cli.garbage import seldom_collected
 from armnn_cli.cli.settings import Settings
 from armnn_cli.errors import InputError, ModelError
 from armnn_cli.network import Signature, Tensor
@@ -31,6 +32,7 @@ def load_keywords(settings: Settings) -> dict[str, Any]:
     }
 
 
+@seldom_collected()
 def open_session(settings: Settings, **overrides: Any) -> Session:
     return load(_source(settings.model), **load_keywords(settings) | overrides)
 
