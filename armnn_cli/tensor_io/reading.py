@@ -80,11 +80,6 @@ def read_stream(stream: io.BufferedReader, name: str, spec: SampleSpec, form: st
             raise InputError(f"expected {spec.describe()}, got no values")
 
 
-def read_tensors(path: Path | str, tensors: Sequence[Tensor]) -> Arrays:
-    """Values for the tensors, in their own types and shapes, from a file that holds one sample."""
-    return only_sample(read_file(Path(path), SampleSpec(list(tensors))), str(path), tensors)
-
-
 def only_sample(samples: Iterator[Arrays], name: str, tensors: Sequence[Tensor]) -> Arrays:
     first = next(samples)
     if more := sum(1 for _ in samples):

@@ -18,7 +18,6 @@ SLACK = 64
 
 Region = Literal["weights", "arena", "inputs", "outputs"]
 Placing = Callable[[Sequence[Block], int], tuple[list[int], int]]
-REGIONS: tuple[Region, ...] = ("weights", "arena", "inputs", "outputs")
 
 
 @dataclass(eq=False)
