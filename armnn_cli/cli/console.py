@@ -125,11 +125,12 @@ class _LibraryMessages(logging.Handler):
 
 
 @contextmanager
-def _pillow_silenced() -> Iterator[None]:
-    """Pillow remarks on a damaged picture before it raises the error that we report."""
+def readers_silenced() -> Iterator[None]:
+    """Pillow remarks on a damaged picture before its error, and NumPy on a valid file from Python 2."""
     logging.getLogger("PIL").setLevel(logging.CRITICAL)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
+        warnings.filterwarnings("ignore", ".* created on Python 2")
         yield
 
 
@@ -151,7 +152,7 @@ def attached() -> Iterator[None]:
     if sys.stderr.isatty():
         threading.Thread(target=keep_drawing, daemon=True).start()
     try:
-        with _pillow_silenced():
+        with readers_silenced():
             yield
     finally:
         finished.set()

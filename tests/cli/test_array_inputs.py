@@ -24,6 +24,13 @@ def test_npy_is_fitted_without_changing_its_values(array):
     assert values(models.echo((1, 2, 3)), write("x.npy", npy(array))) == [[0, 1, 2, 3, 4, 5]]
 
 
+@pytest.mark.filterwarnings("error")
+def test_npy_from_python_2():
+    content = npy(GRID).replace(b"(1, 2, 3), }   ", b"(1L, 2L, 3L), }")
+    assert b"3L" in content
+    assert values(models.echo((1, 2, 3)), write("x.npy", content)) == [[0, 1, 2, 3, 4, 5]]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

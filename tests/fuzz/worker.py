@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 
+from armnn_cli.cli.console import readers_silenced
 from armnn_cli.errors import ArmnnError, DeviceError
 from tests.fuzz.inputs import try_input
 from tests.fuzz.models import try_command, try_model
@@ -31,7 +32,8 @@ def attempt(target, number, compute):
     """The outcome, and what went wrong if the case failed."""
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
     try:
-        TARGETS[target](np.random.default_rng(number), compute)
+        with readers_silenced():
+            TARGETS[target](np.random.default_rng(number), compute)
     except ArmnnError as error:
         # A kernel that does not build is our fault, however neatly it is reported.
         is_our_fault = isinstance(error, DeviceError) and "memory" not in str(error)
