@@ -26,6 +26,7 @@ def restrict():
     faulthandler.register(signal.SIGPROF, all_threads=False, chain=True)
     logging.getLogger("armnn_cli").setLevel(logging.ERROR)
     warnings.filterwarnings("error", module="armnn_cli|numpy")
+    warnings.filterwarnings("ignore", "Data type alias")  # For a mutated .npy header; Python hides it.
 
 
 def attempt(target, number, compute):
@@ -38,6 +39,8 @@ def attempt(target, number, compute):
         # A kernel that does not build is our fault, however neatly it is reported.
         is_our_fault = isinstance(error, DeviceError) and "memory" not in str(error)
         return ("failed", repr(error)) if is_our_fault or not str(error).isprintable() else ("refused", None)
+    except MemoryError:  # Of a reader, which the command reports in one line.
+        return ("refused", None) if target == "inputs" else ("failed", "MemoryError")
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         place = [frame for frame in frames if "site-packages" not in frame.filename] or frames

@@ -81,12 +81,12 @@ def is_rounded(chain):
 
 def _append(chain, op, x):
     draw = chain.draw
-    inputs_before = list(draw.inputs)
+    before = list(draw.inputs), dict(draw.values)
     draw.rounded = is_rounded(chain)
     call = RECIPES[op].draw(draw, op, x)
     results = call and _run_alone(draw, op, call)
     if not results or not all(map(_is_tame, results)):
-        draw.inputs = inputs_before
+        draw.inputs, draw.values = before
         return False
     for spec, result in zip(call.outputs, results, strict=True):
         spec.shape, draw.values[spec] = result.shape, result
