@@ -153,12 +153,16 @@ class CpuEmitter(Emitter):
 
     def read(self, buffer: Buffer, index: Expr, width: int) -> str:
         if buffer.dtype == np.float16:
-            return super().read(buffer, index, width)
+            if width == 1:
+                return super().read(buffer, index, width)
+            return f"from_halves{width}({self.memory(buffer, index, f'ushort{width}')})"
         stored = self.memory(buffer, index, c_type(STORAGE[buffer.dtype.name], width))
         return self.convert(stored, buffer.type, width)
 
     def write(self, buffer: Buffer, index: Expr, value: str, width: int) -> str:
         if buffer.dtype == np.float16:
-            return super().write(buffer, index, value, width)
+            if width == 1:
+                return super().write(buffer, index, value, width)
+            return f"{self.memory(buffer, index, f'ushort{width}', True)} = to_halves{width}({value})"
         type = STORAGE[buffer.dtype.name]
         return f"{self.memory(buffer, index, c_type(type, width), True)} = {self.convert(value, type, width)}"

@@ -55,6 +55,13 @@ AT_EVERY_WIDTH(double)
 #define FLOOR_TO_INT16(a) __builtin_ia32_cvtps2dq512_mask(a, (int16)(0), -1, ROUND_DOWN)
 #endif
 
+// By way of a variable, since PoCL's vector forms take it that an address is aligned to 16 bytes.
+#define HALVES(N) \
+  static float##N from_halves##N(ushort##N bits) { return vload_half##N(0, (private half*)&bits); } \
+  static ushort##N to_halves##N(float##N values) { \
+    ushort##N bits; vstore_half##N(values, 0, (private half*)&bits); return bits; }
+HALVES(2) HALVES(4) HALVES(8) HALVES(16)
+
 // Loops come as they should run. Leaving them alone also shortens the compile.
 #define AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
 
