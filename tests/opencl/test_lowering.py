@@ -77,3 +77,19 @@ def test_a_quadratic_scatter_is_left_to_cpuref(opencl):
 @pytest.fixture(params=["CpuAcc", "GpuAcc"])
 def opencl(request, cpu_device):
     return {"compute": [request.param], "device": cpu_device}
+
+
+def test_a_sum_whose_parts_overflow(compute):
+    model = ModelBuilder()
+    source = model.input((4, 71), "uint8", scale=0.01768042459393772, zero_point=129)
+    total = tensor(dtype="uint8", scale=0.07582044889099845, zero_point=152)
+    data = model.build(model.op("SUM", [source, np.int32([0])], total))
+    values = np.broadcast_to(np.linspace(0, 255, 71), (4, 71)).astype(np.uint8, order="C")
+    assert_as_cpuref(data, compute, values)
+
+
+def test_halves_at_any_address(compute):
+    model, outputs, paddings = ModelBuilder(), [], np.int32([[1, 1], [1, 0], [0, 0]])
+    for channels in (3, 5, 9, 46):
+        outputs.append(model.op("PAD", [model.input((18, 11, channels), "float16"), paddings]))
+    assert_as_cpuref(model.build(*outputs), compute)

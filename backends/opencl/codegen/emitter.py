@@ -19,6 +19,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     apply,
     const,
     substitute,
+    terms,
     variable,
 )
 from armnn_cli.backends.opencl.ir.indexing import stride_along
@@ -117,6 +118,15 @@ def guard_at_ends(guard: Expr) -> tuple[Expr, Expr] | None:
         return None
     first, last = (substitute(guard, {lane: end}) for end in (0, lane.high))
     return first & last, first | last
+
+
+def _may_wrap(total: Expr) -> bool:
+    """Data may, as it does in LiteRT. So may a part of a sum that fits as a whole."""
+    if (total.low, total.high) == (INT_MIN, INT_MAX):
+        return any(term.op in _DATA for term in total.args)
+    factors, offset = terms(total)
+    sizes = (abs(factor) * max(-term.low, term.high) for term, factor in factors.items())
+    return sum(sizes) + abs(offset) > INT_MAX
 
 
 class Emitter:
@@ -330,8 +340,8 @@ class Emitter:
 
     def _linear(self, node: Expr) -> str:
         factors, offset = node.value
-        if (node.low, node.high) == (INT_MIN, INT_MAX) and any(term.op in _DATA for term in node.args):
-            # Data may wrap around, as it does in LiteRT. A compiler takes it that signed sums never do.
+        if _may_wrap(node):  # A compiler takes it that signed sums never do.
+
             def unsigned(operand: Expr) -> str:
                 return f"as_{c_type('uint', node.width)}({self.value(operand, node.width)})"
 
