@@ -13,6 +13,8 @@ from armnn_cli.backends.opencl.gpu.one_launch_source import prelude
 from armnn_cli.backends.protocol import Ceilings
 
 _CHAINS = 8
+_FLOAT16_PRODUCTS_PER_FLOAT32 = 6
+"""Three TF32 products, each at half the rate. They start from zero, so a timed loop would hoist them."""
 _LONG_ENOUGH_S = 0.002
 _ARITHMETIC = """
 KERNEL {name}(global uint4* memory, int turns) {{
@@ -55,7 +57,7 @@ def _updates(nvidia: bool) -> dict[str, tuple[str, str, float]]:
                 f"chunk_{name}(sums[chain], x, x, x)",
                 2 * 16 * 8 * (64 // np.dtype(name).itemsize) / WARP,
             )
-            for name, sums in (("float32", "float"), ("float16", "float"), ("int8", "int"))
+            for name, sums in (("float16", "float"), ("int8", "int"))
         }
     return {
         name: (sums, f"sums[chain] * as_{sums}4(x) + as_{sums}4(x.wzyx)", 8)
@@ -96,6 +98,8 @@ def measure_ceilings(gpu: Gpu) -> Ceilings:
         / _each(partial(seconds, f"sum_{name}", machine.threads))
         for name, (_, _, operations) in updates.items()
     }
+    if machine.nvidia:
+        gflops = {"float32": gflops["float16"] / _FLOAT16_PRODUCTS_PER_FLOAT32} | gflops
     copy = _each(lambda count: seconds("copy", copied, launches=count))
     return Ceilings(gflops, gbytes_per_s=memory.size / copy / 1e9, step_us=step * 1e6)
 
