@@ -189,5 +189,5 @@ def _changed_custom_options(rng, data):
 
 def _grow_buffer(model, tensor):
     """Repeat a constant's bytes, so that a changed shape or type gets past the check of its size."""
-    if tensor.buffer < len(model.buffers) and (data := model.buffers[tensor.buffer].data) is not None:
+    if 0 <= tensor.buffer < len(model.buffers) and (data := model.buffers[tensor.buffer].data) is not None:
         model.buffers[tensor.buffer].data = np.tile(data, 8)

@@ -76,7 +76,7 @@ def _rnn_cell(layer: Layer, first: int, depth: int) -> int:
     units = require_rank(layer, weights, 2)[0]
     require_shape(layer, weights, (units, depth))
     require_shape(layer, recurrent_weights, (units, units))
-    require_size(layer, bias, units)
+    require_shape(layer, bias, (units,))
     return units
 
 
