@@ -165,6 +165,6 @@ def test_strings_are_not_cast():
 
 def test_the_bias_of_an_rnn_is_a_vector():
     model, weights = ModelBuilder(), np.ones((1, 1), np.float32)
-    bias, state = constant(np.float32(0), name="bias"), model.input((1, 1))
+    bias, state = constant(np.float32(0), name="bias"), tensor((1, 1), variable=True)
     y = model.op("RNN", [model.input((1, 1)), weights, weights, bias, state], tensor((1, 1)))
     assert_refused(model.build(y), "RNN (operator 0)", "'bias'")
