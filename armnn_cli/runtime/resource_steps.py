@@ -64,6 +64,8 @@ def _find_in_table(layer: Layer, inputs: Arrays, context: Context) -> Arrays:
     if default.size != 1:
         raise ModelError(f"{layer.describe()} has {default.size} default values, not one")
     table = _table(layer, handle, context)
+    if table and type(next(iter(table.values()))) is not type(default.flat[0]):
+        raise ModelError(f"{layer.describe()} expects {layer.output.describe()}, but finds another type")
     found = [table.get(key, default.flat[0]) for key in keys.ravel().tolist()]
     return [np.array(found, layer.output.dtype).reshape(keys.shape)]
 

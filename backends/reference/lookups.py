@@ -19,14 +19,14 @@ def checked_indices(layer: Layer, indices: np.ndarray, size: int) -> np.ndarray:
     outside = (indices < 0) | (indices >= size)
     if outside.any():
         raise InputError(f"{layer.describe()}: index {indices[outside][0]} is out of range for {size} values")
-    return indices
+    return indices.astype(np.intp, copy=False)
 
 
 def _flat_positions(layer: Layer, coordinates: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Coordinates, along the last axis, as positions in that shape when it is flattened."""
     positions = np.zeros(coordinates.shape[:-1], np.intp)
     for axis, size in enumerate(shape):
-        positions = positions * size + checked_indices(layer, coordinates[..., axis], size).astype(np.intp)
+        positions = positions * size + checked_indices(layer, coordinates[..., axis], size)
     return positions
 
 
@@ -108,9 +108,10 @@ def dynamic_update_slice(
     layer: Layer, target: np.ndarray, update: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
     """By the operator's definition, an update that would stick out is moved inside."""
-    corner = np.clip(start.ravel(), 0, np.subtract(target.shape, update.shape))
+    rooms = np.subtract(target.shape, update.shape).tolist()
+    corner = [min(max(at, 0), room) for at, room in zip(start.ravel().tolist(), rooms, strict=True)]
     result = target.copy()
-    result[box(corner.tolist(), update.shape)] = update
+    result[box(corner, update.shape)] = update
     return result
 
 

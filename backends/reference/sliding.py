@@ -14,8 +14,9 @@ def windows(values: np.ndarray, slides: Sequence[Slide], fill: float = 0) -> np.
         values = _padded(values, slides, fill)
     batch_step, *steps, channel_step = values.strides
     shape = [axis.output for axis in slides] + [axis.taps for axis in slides]
-    strides = [step * axis.stride for step, axis in zip(steps, slides, strict=True)]
-    strides += [step * axis.dilation for step, axis in zip(steps, slides, strict=True)]
+    # A stride that is never taken may be too large for NumPy.
+    strides = [step * axis.stride * (axis.output > 1) for step, axis in zip(steps, slides, strict=True)]
+    strides += [step * axis.dilation * (axis.taps > 1) for step, axis in zip(steps, slides, strict=True)]
     return as_strided(
         values, (len(values), *shape, values.shape[-1]), (batch_step, *strides, channel_step), writeable=False
     )

@@ -93,3 +93,13 @@ def test_halves_at_any_address(compute):
     for channels in (3, 5, 9, 46):
         outputs.append(model.op("PAD", [model.input((18, 11, channels), "float16"), paddings]))
     assert_as_cpuref(model.build(*outputs), compute)
+
+
+def test_unsigned_positions(compute_with_fallback):
+    model = ModelBuilder()
+    values, positions = model.input((2, 3)), model.input((2,), "uint64")
+    updated = model.op("DYNAMIC_UPDATE_SLICE", [values, np.float32([[9]]), positions])
+    turned = model.op("REVERSE_SEQUENCE", [values, positions], batch_dim=0, seq_dim=1)
+    session = armnn_cli.load(model.build(updated, turned), **compute_with_fallback)
+    outputs = session.run(np.float32([[0, 1, 2], [3, 4, 5]]), np.uint64([3, 2]))
+    assert [output.tolist() for output in outputs] == [[[0, 1, 2], [3, 4, 9]], [[2, 1, 0], [4, 3, 5]]]

@@ -134,3 +134,13 @@ def test_a_hash_table_is_filled_once_and_looked_up():
     assert not session.stateful
     for words in ([b"owl", b"dog", b"cat"], ["owl", "dog", "cat"], np.array([b"owl", b"dog", b"cat"])):
         assert [array.tolist() for array in session.run(words)] == [[4, -1, 3], [2]]
+
+
+def test_a_hash_table_of_another_type_is_an_error():
+    model = ModelBuilder()
+    table = model.op("HASHTABLE", [], tensor((1,), "resource"), table_id=7)
+    keys = np.array([1], np.int64)
+    model.op("HASHTABLE_IMPORT", [table, keys, constant([b"one"])], [])
+    found = model.op("HASHTABLE_FIND", [table, model.input((1,), "int64"), keys], tensor(dtype="int64"))
+    with pytest.raises(armnn_cli.ModelError, match="finds another type"):
+        armnn_cli.load(model.build(found), "CpuRef").run(keys)
