@@ -100,6 +100,9 @@ def _numbers(text: str) -> np.ndarray:
     spaced = text.translate(_TO_SPACES)
     if not spaced or spaced.isspace():
         return np.empty(0, np.int64)
+    # NumPy's integer parser looks each character up in a table for ASCII, and can crash on others.
+    if not spaced.isascii() and not "".join(spaced.split()).isascii():
+        raise ValueError("a character that no number has")
     try:
         return np.loadtxt([spaced], np.int64, comments=None, ndmin=1)
     except ValueError:

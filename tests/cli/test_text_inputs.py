@@ -192,3 +192,9 @@ def test_json_lines_do_not_mix_raw_and_real_values():
     model = models.quantized_echo((1,))
     assert values(model, write("x.jsonl", "[0.5]\n[1]\n")) == [[50], [100]]
     assert "line 2: floats follow integers" in fail(model, write("x.jsonl", "[1]\n[0.5]\n"))
+
+
+@pytest.mark.parametrize("character", ["\U000e0100", "\U0010fffd", "\U0001f600"])
+def test_a_character_far_beyond_ascii_is_named(character):
+    content = f"1 2 3\n4 5{character} 6\n".encode()
+    assert "line 2" in fail(models.echo((6,)), write("x.txt", content))
