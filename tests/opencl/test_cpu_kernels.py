@@ -177,3 +177,15 @@ def test_code_for_other_processors(name, monkeypatch):
         outputs.append(block(layers, layers.input(1, 58, 14, 5), 5, 32))
         outputs.append(layers.conv(layers.input(1, 9, 9, 3), (19, 3, 3, 3), stride=2))
     assert_matches_litert(model.build(*outputs), compute=["CpuAcc"])
+
+
+def test_a_transposed_convolution_of_one_channel():
+    layers = Layers("int16")
+    source = layers.input(2, 1, 13, 1)
+    weights, _ = layers.weights(source, (1, 3, 3, 1), 0)
+    for stride in (1, 2):
+        operands = [np.int32([2, stride, 13 * stride, 1]), weights, source]
+        layers.model.output(
+            layers.op("TRANSPOSE_CONV", operands, padding="SAME", stride_h=stride, stride_w=stride)
+        )
+    methods(layers.model.build())

@@ -136,7 +136,7 @@ class PackedWeights:
             runs = np.subtract(runs, stage.weight_zero_point, dtype=SHORT)
         if self._run % pack:
             runs = np.pad(runs, [(0, 0)] * 3 + [(0, -self._run % pack)], constant_values=self._zero_point)
-        words = runs.astype(self._dtype, copy=False).reshape(*self._channels.shape, -1, pack)
+        words = np.ascontiguousarray(runs, self._dtype).reshape(*self._channels.shape, -1, pack)
         # Moving whole words is many times faster than moving their bytes.
         word = np.dtype(f"u{pack * self._dtype.itemsize}")
         return np.ascontiguousarray(words.view(word).swapaxes(1, 2)).view(self._dtype)
