@@ -15,9 +15,10 @@ MAY_IMPORT = {
     "optimizer": {"backends"},
     "runtime": {"backends", "optimizer", "parsers"},
     "tensor_io": {"parsers"},
+    "tasks": {"parsers", "runtime", "tensor_io"},
     "profiling": {"backends", "optimizer", "runtime"},
     "reports": {"backends", "parsers", "profiling", "runtime", "tensor_io"},
-    "cli": {"backends", "parsers", "profiling", "reports", "runtime", "tensor_io"},
+    "cli": {"backends", "parsers", "profiling", "reports", "runtime", "tasks", "tensor_io"},
 }
 OPENCL_MAY_IMPORT = {
     "driver": set(),

@@ -1,0 +1,1 @@
+"""Whole jobs over a session, such as finding the objects in a picture."""
