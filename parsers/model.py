@@ -98,6 +98,8 @@ def _layer(operator: Table, index: int, tensors: list[Tensor], codes: OperatorCo
     layer.name = layer.output.name if layer.outputs else layer.op
     if layer.op == "RESHAPE":
         _give_shape_as_input(layer)
+    elif layer.op == "STABLEHLO_COMPOSITE":
+        layer.composite = layer.options["name"] or "composite"
     elif layer.op == "TFLite_Detection_PostProcess":
         for tensor in layer.outputs:  # LiteRT makes them floats, whatever the file says.
             tensor.dtype, tensor.quantization = np.dtype(np.float32), None

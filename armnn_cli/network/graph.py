@@ -21,6 +21,8 @@ class Layer:
     name: str = ""
     operators: tuple[int, ...] = ()
     """Indices of the file's operators that this layer stands for."""
+    composite: str = ""
+    """The name of the composite operator that this layer is a part of, such as `odml.rms_norm`."""
 
     @property
     def output(self) -> Tensor:

@@ -69,6 +69,8 @@ class _Specialiser:
                 outputs=[replace(tensor, data=None) for tensor in original.outputs],
                 operators=(caller or original).operators,
             )
+            if caller and caller.composite:
+                _name_after(caller, layer, original, graph)
             copies.update(zip(original.outputs, self._add(layer, layers), strict=True))
         return [copies.get(tensor, tensor) for tensor in graph.outputs]
 
@@ -170,6 +172,15 @@ def _graph_to_inline(layer: Layer) -> int | None:
     if layer.op == "IF" and (condition := layer.inputs[0].data) is not None and condition.size == 1:
         return child_indices(layer)[0 if condition.item() else 1]
     return None
+
+
+def _name_after(composite: Layer, layer: Layer, original: Layer, decomposition: Graph) -> None:
+    """One decomposition may serve many composites, so its own names do not say where a copy stands."""
+    layer.name, layer.composite = composite.name, composite.composite
+    results = dict(zip(decomposition.outputs, composite.outputs, strict=False))
+    for tensor, copy in zip(original.outputs, layer.outputs, strict=True):
+        if tensor in results:
+            copy.name = results[tensor].name
 
 
 def _set_shapes(layer: Layer, shapes: Sequence[Shape | None] | None) -> None:

@@ -75,7 +75,11 @@ def test_a_composite_is_its_decomposition():
     y = model.op(
         "STABLEHLO_COMPOSITE", [x, floats(4)], name="scaled", decomposition_subgraph_index=inner.index
     )
+    y.name = "y"
     data = model.build(y)
+    parts = optimized(data).layers[1:]
+    assert {(layer.composite, layer.name) for layer in parts} == {("scaled", "y")}
+    assert parts[-1].output.name == "y"
     assert [(layer.op, layer.operators) for layer in optimized(data).layers] == [
         ("NEG", (0,)),
         ("TANH", (1,)),
