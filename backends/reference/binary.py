@@ -161,9 +161,11 @@ def _quantized_quotient(layer: Layer, options: BackendOptions) -> Kernel:
         quotient = fixed_point.high_multiply(dividend << headroom, inverse)
         shift = requantize.rescale.shift - excess - headroom
         steps = fixed_point.multiply(quotient, requantize.rescale.multiplier, shift)
-        # LiteRT's shift overflows past 31 places. A zero then rounds up by a step, which is kept; any
-        # other dividend gives it a value from the far end of the range, which is not.
-        return requantize.store(steps + ((dividend == 0) & (shift < -31)))
+        if options.rounding == "micro":
+            # Micro's shift overflows past 31 places. A zero then rounds up by a step, which is kept; any
+            # other dividend gives it a value from the far end of the range, which is not.
+            steps = steps + ((dividend == 0) & (shift < -31))
+        return requantize.store(steps)
 
     return run
 

@@ -55,9 +55,11 @@ def gather_nd(layer: Layer, table: np.ndarray, coordinates: np.ndarray) -> np.nd
 
 @plain_kernel("SCATTER_ND")
 def scatter_nd(layer: Layer, coordinates: np.ndarray, updates: np.ndarray, _: np.ndarray) -> np.ndarray:
-    result = np.zeros(layer.output.shape, updates.dtype)
+    zero = layer.output.zero_point
+    result = np.full(layer.output.shape, zero, updates.dtype)
     depth = coordinates.shape[-1]
-    np.add.at(_as_rows(result, depth), _flat_positions(layer, coordinates, result.shape[:depth]), updates)
+    steps = updates - zero if zero else updates
+    np.add.at(_as_rows(result, depth), _flat_positions(layer, coordinates, result.shape[:depth]), steps)
     return result
 
 

@@ -112,13 +112,9 @@ def from_floats(cases, op):
 def binary(cases, op):
     a, b = cases.input((1, 64, 1)), cases.input((1, 1, 64))
     if op == "DIV":
-        # No divisor is zero. Of the dividends so small that LiteRT overflows a shift, only zero is left.
-        dividends, divisors = cases.values[-2:]
-        dividends[np.abs(dividends.astype(int) - a.zero_point) < 4] = a.zero_point
+        divisors = cases.values[-1]
         divisors[divisors == b.zero_point] ^= 1
     if op in COMPARISONS:
-        if cases.dtype == "int16":
-            b.scale = a.scale
         return cases.model.op(op, [a, b], tensor((1, 64, 64), "bool"))
     first, second = cases.span(a), cases.span(b)
     spans = {

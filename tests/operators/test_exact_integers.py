@@ -95,19 +95,35 @@ def test_softmax_over_more_classes_than_litert_takes(compute_with_fallback):
     np.testing.assert_array_equal(output, values)
 
 
-def test_a_tiny_quotient_is_near_zero(compute_with_fallback):
-    """LiteRT overflows a shift here and gives an end of the range."""
+def test_a_tiny_quotient_is_zero(compute):
     model = ModelBuilder()
-    a, b = model.input((2,), "int8", scale=0.01), model.input((2,), "int8", scale=0.05)
+    a, b = model.input((3,), "int8", scale=0.01), model.input((), "int8", scale=0.05)
     data = model.build(model.op("DIV", [a, b], tensor(dtype="int8", scale=0.05)))
-    (output,) = armnn_cli.load(data, **compute_with_fallback).run(np.int8([-1, 1]), np.int8([127, 127]))
-    assert output.tolist() == [0, 0]
+    (output,) = armnn_cli.load(data, **compute).run(np.int8([-1, 0, 1]), np.int8(127))
+    assert output.tolist() == [0, 0, 0]
 
 
-def test_int16_order_respects_the_scales(compute_with_fallback):
-    """LiteRT compares the stored values here."""
+def test_int16_comparisons_of_nearly_equal_values(compute):
+    model, values = ModelBuilder(), np.arange(-32768, 32768).astype(np.int16)
+    a, b = (model.input(values.shape, "int16", scale=scale) for scale in (1.234e-4, 3.1e-4))
+    data = model.build(*(model.op(op, [a, b], tensor(dtype="bool")) for op in ("LESS", "EQUAL")))
+    assert_matches_litert(data, [values, np.rint(values * a.scale / b.scale).astype(np.int16)], **compute)
+
+
+def test_bytes_on_a_large_scale_keep_their_order(compute):
+    """LiteRT overflows a shift here."""
     model = ModelBuilder()
-    a, b = model.input((2,), "int16", scale=1e-4), model.input((2,), "int16", scale=3e-4)
+    a, b = model.input((2,), "int8", scale=3.0), model.input((2,), "int8", scale=0.5)
     data = model.build(model.op("LESS", [a, b], tensor(dtype="bool")))
-    (output,) = armnn_cli.load(data, **compute_with_fallback).run(np.int16([299, 301]), np.int16([100, 100]))
+    (output,) = armnn_cli.load(data, **compute).run(np.int8([9, 11]), np.int8([60, 60]))
     assert output.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_quantized_scatter_counts_from_the_zero_point(dtype, compute):
+    model = ModelBuilder()
+    updates = model.input((3,), dtype, scale=0.1, zero_point=100)
+    data = model.build(model.op("SCATTER_ND", [[[0], [2], [2]], updates, [4]], replace(updates, name=None)))
+    values = np.array([105, 90, 125], dtype)
+    (output,) = assert_matches_litert(data, [values], **compute).run(values)
+    assert output.tolist() == [105, 100, 115, 100]

@@ -15,7 +15,7 @@ SHARED = """
     SUB SUM TANH
 """
 IN_MICRO = {
-    "int8": f"{SHARED} DIV ELU HARD_SWISH L2_NORMALIZATION LESS LOG_SOFTMAX RESIZE_BILINEAR TRANSPOSE_CONV",
+    "int8": f"{SHARED} ELU HARD_SWISH L2_NORMALIZATION LESS LOG_SOFTMAX RESIZE_BILINEAR TRANSPOSE_CONV",
     "int16": SHARED,
 }
 
@@ -66,3 +66,11 @@ def test_fully_connected_rounds_once_in_litert_and_twice_in_micro(rounding, expe
     data = model.build(model.op("FULLY_CONNECTED", [x, constant([[1]], "int8", scale=0.25), None]))
     (output,) = armnn_cli.load(data, rounding=rounding, **compute).run(np.int8([[1], [2], [-2], [5]]))
     assert output.ravel().tolist() == expected
+
+
+def test_division_leaves_out_the_dividends_that_overflow_micro(compute_with_fallback):
+    cases = Cases("int8", 2)
+    model = cases.build(["DIV"] * 4)
+    for dividends, spec in zip(cases.values[::2], cases.model.inputs[::2], strict=True):
+        dividends[np.abs(dividends.astype(int) - spec.zero_point) < 4] = spec.zero_point
+    assert_matches_micro(model, [cases.values], **compute_with_fallback)

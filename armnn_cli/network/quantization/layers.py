@@ -1,6 +1,6 @@
 """The multipliers, shifts and bounds of each kind of quantized layer.
 
-Factors are derived from the float32 scales in float64, as in LiteRT 2.4: their last bits decide ties.
+Factors are derived from the float32 scales in float64, as in LiteRT: their last bits decide ties.
 """
 
 import math
@@ -134,9 +134,9 @@ def multiplication(layer: Layer, rounding: Rounding) -> Requantization:
 def comparison(layer: Layer) -> tuple[int, Rescale, Rescale]:
     """The left shift and the rescales that bring both inputs, less their zero points, to one scale."""
     first, second = (tensor.scale for tensor in layer.inputs)
-    if layer.inputs[0].dtype == np.int16 and layer.op not in ("EQUAL", "NOT_EQUAL"):
-        # LiteRT compares the stored values here, which is right only for inputs on one scale.
-        first, second = first / max(first, second), second / max(first, second)
+    if layer.inputs[0].dtype == np.int16:
+        common = 2 * max(first, second)
+        return 14, Rescale.by(first / common), Rescale.by(second / common)
     return 8, Rescale.by(first), Rescale.by(second)
 
 

@@ -59,7 +59,9 @@ def _rectifier(
     return select(steps >= 0, requantized(steps, positive, abilities), sloped)
 
 
-def _quotient(requantization: Requantization, _: Abilities, dividend: Expr, divisor: Expr) -> Expr:
+def _quotient(
+    requantization: Requantization, rounding: Rounding, _: Abilities, dividend: Expr, divisor: Expr
+) -> Expr:
     """The dividend, raised to fill 32 bits, times the divisor's fixed-point reciprocal."""
     dividend = select(divisor < 0, -dividend, dividend)
     inverse, excess = fixed_point.reciprocal(apply("max", magnitude(divisor), 1), 31)
@@ -67,13 +69,13 @@ def _quotient(requantization: Requantization, _: Abilities, dividend: Expr, divi
     quotient = fixed_point.high_multiply(dividend << headroom, inverse)
     shift = int(requantization.rescale.shift) - excess - headroom
     steps = fixed_point.multiplied(quotient, int(requantization.rescale.multiplier), shift)
-    # As in LiteRT, a zero rounds up by a step where the shift is past 31 places.
-    steps = select(apply("equal", dividend, 0) & (shift < -31), steps + 1, steps)
+    if rounding == "micro":  # Its shift overflows past 31 places, and a zero then rounds up by a step.
+        steps = select(apply("equal", dividend, 0) & (shift < -31), steps + 1, steps)
     return clamp(steps + requantization.zero_point, requantization.lowest, requantization.highest)
 
 
 FUNCTIONS: dict[str, Callable[[Layer, Rounding], Callable[[Abilities, Expr, Expr], Expr]]] = {
-    "DIV": lambda layer, _: partial(_quotient, quantization.layers.division(layer)),
+    "DIV": lambda layer, rounding: partial(_quotient, quantization.layers.division(layer), rounding),
     "MUL": lambda layer, rounding: partial(_product, quantization.multiplication(layer, rounding)),
     "PRELU": lambda layer, rounding: partial(_rectifier, *quantization.rectifier(layer, rounding)),
     **dict.fromkeys(

@@ -34,6 +34,7 @@ def scatter_nd(layer: Layer, build: Builder) -> None:
         updates,
         math.prod(addressed),
         partial(flat_position, build, coordinates, shape=addressed),
+        layer.output.zero_point,
     )
 
 
@@ -47,9 +48,9 @@ def reduce_segments(layer: Layer, build: Builder) -> None:
 
 
 def _combine_rows(
-    build: Builder, combine: Combine, values: Tensor, rows: int, target: Callable[[Expr], Expr]
+    build: Builder, combine: Combine, values: Tensor, rows: int, target: Callable[[Expr], Expr], zero: int = 0
 ) -> None:
-    """Each of the output's rows combines those rows of the values whose target it is."""
+    """Each of the output's rows combines those rows of the values whose target it is, counted from `zero`."""
     output = build.layer.output
     require_type([values, output], NUMBERS + QUANTIZED)
     width = output.size // rows
@@ -59,7 +60,7 @@ def _combine_rows(
         row = variable("row", values.size // width)
         value, wanted = build.element(values, row * width + at[1]), target(row)
         is_mine = apply("equal", wanted, cast(at[0], wanted.type))
-        return reduce(combine, select(is_mine, value, _identity(combine, output)), row)
+        return reduce(combine, select(is_mine, value - zero, _identity(combine, output)), row) + zero
 
     build.compute(output, combined, (rows, width))
 

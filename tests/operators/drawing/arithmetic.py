@@ -126,19 +126,12 @@ def extremum(draw, op, x):
     "FLOOR_DIV", "FLOOR_MOD", types=("float32", "int32", "int64", "int8", "int16"), ranks=UP_TO_4D, steep=True
 )
 def division(draw, op, x):
-    if x.scale:
-        x = _far_from_zero(draw, x) if op == "DIV" else _unquantized(draw, x)
+    if op != "DIV":
+        x = _unquantized(draw, x)
     shape, template = draw.broadcastable(x.shape), draw.result(x.dtype) if x.scale else x
     values = random_array(draw.rng, shape, x.dtype)
     divisors = np.where(np.abs(values.astype(float) - template.zero_point) < 0.1, values + 2, values)
     return Call([x, draw.operand(template, shape, divisors)], output_of(draw, op, x) if x.scale else None)
-
-
-def _far_from_zero(draw, x):
-    """LiteRT's quotient of a few steps overflows."""
-    values = draw.values[x]
-    is_near = np.abs(values.astype(int) - x.zero_point) < 4
-    return draw.input(x, x.shape, np.where(is_near, values + 9, values)) if is_near.any() else x
 
 
 def _unquantized(draw, x):
