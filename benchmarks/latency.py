@@ -22,7 +22,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cli
-from armnn_cli.backends.opencl.gpu.machine import Machine
+from armnn_cli.backends.opencl.targets.gpu.machine import Machine
 from benchmarks.gpu_peers import Run, litert_gpu, pytorch
 
 Inputs = list[np.ndarray]

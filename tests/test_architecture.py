@@ -25,9 +25,9 @@ OPENCL_MAY_IMPORT = {
     "ir": set(),
     "lowering": {"ir"},
     "fusion": {"ir"},
-    "codegen": {"driver", "ir"},
-    "cpu": {"backend", "codegen", "driver", "ir", "pages"},
-    "gpu": {"backend", "codegen", "driver", "ir"},
+    "codegen": {"ir"},
+    "execution": {"codegen", "driver", "ir"},
+    "targets": {"backend", "codegen", "driver", "execution", "ir"},
 }
 
 

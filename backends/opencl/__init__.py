@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-_HOMES = {"CpuAcc": "cpu.backend", "GpuAcc": "gpu.backend"}
+_HOMES = {"CpuAcc": "targets.cpu.backend", "GpuAcc": "targets.gpu.backend"}
 
 
 def __getattr__(name: str) -> Any:

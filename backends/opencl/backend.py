@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.image_cache import load_image, save_image
 from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.driver import Device
-from armnn_cli.backends.opencl.fingerprint import code_digest, graph_digest
+from armnn_cli.backends.opencl.execution.fingerprint import code_digest, graph_digest
+from armnn_cli.backends.opencl.execution.image_cache import load_image, save_image
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.lowering import Lowering

@@ -8,12 +8,12 @@ import pyopencl as cl
 
 import armnn_cli
 from armnn_cli.backends.opencl.fusion import fuse
-from armnn_cli.backends.opencl.gpu.compiler import Compilation
-from armnn_cli.backends.opencl.gpu.executable import with_definitions
-from armnn_cli.backends.opencl.gpu.machine import Machine
-from armnn_cli.backends.opencl.gpu.separate_launches import kernel_source
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.opencl.targets.gpu.common.executable import with_definitions
+from armnn_cli.backends.opencl.targets.gpu.compiler import Compilation
+from armnn_cli.backends.opencl.targets.gpu.machine import Machine
+from armnn_cli.backends.opencl.targets.gpu.portable.separate_launches import kernel_source
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl.gpu_models import CASES
 from tests.oracle import Oracle, assert_same

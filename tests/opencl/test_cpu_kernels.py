@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import armnn_cli
-from armnn_cli.backends.opencl.cpu.processor import INSTRUCTION_SETS, Processor
+from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
 from tests.model_builder import ModelBuilder, tensor
 from tests.opencl.layers import TYPES, Layers, block
 from tests.oracle import assert_matches_litert

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import armnn_cli
-from armnn_cli.backends.opencl.cpu import launching
-from armnn_cli.backends.opencl.cpu.arena import place_by_size
-from armnn_cli.backends.opencl.cpu.processor import INSTRUCTION_SETS, Processor
+from armnn_cli.backends.opencl.targets.cpu.arena import place_by_size
+from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
+from armnn_cli.backends.opencl.targets.cpu.runtime import launching
 from armnn_cli.network.memory import Block
 from tests.model_builder import ModelBuilder
 from tests.oracle import assert_same, litert

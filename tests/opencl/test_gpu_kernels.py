@@ -11,13 +11,13 @@ import pytest
 import armnn_cli
 from armnn_cli.backends.opencl.codegen.linker import Argument, Call
 from armnn_cli.backends.opencl.fusion import fuse
-from armnn_cli.backends.opencl.gpu import schedule
-from armnn_cli.backends.opencl.gpu.compiler import Compilation
-from armnn_cli.backends.opencl.gpu.machine import Machine
-from armnn_cli.backends.opencl.gpu.one_launch_source import tiles_awaited
-from armnn_cli.backends.opencl.gpu.tensor_cores.estimates import ranked
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.opencl.targets.gpu import schedule
+from armnn_cli.backends.opencl.targets.gpu.compiler import Compilation
+from armnn_cli.backends.opencl.targets.gpu.machine import Machine
+from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import tiles_awaited
+from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.estimates import ranked
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl import gpu_models
 from tests.opencl.gpu_models import CASES

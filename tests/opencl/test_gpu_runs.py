@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import armnn_cli
-from armnn_cli.backends.opencl.gpu import workload
-from armnn_cli.backends.opencl.gpu.tuning_file import TuningFile
+from armnn_cli.backends.opencl.targets.gpu.common import workload
+from armnn_cli.backends.opencl.targets.gpu.tuning_file import TuningFile
 from tests.opencl import gpu_models
 from tests.oracle import Oracle, assert_matches_litert, assert_same
 

@@ -6,8 +6,8 @@ import pytest
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.expr import INT_MAX, bounded, walk
 from armnn_cli.backends.opencl.ir.indexing import coordinates
-from armnn_cli.backends.opencl.lowering.byte_sums import short_sum
-from armnn_cli.backends.opencl.lowering.requantizing import requantized
+from armnn_cli.backends.opencl.lowering.numerics.byte_sums import short_sum
+from armnn_cli.backends.opencl.lowering.numerics.requantizing import requantized
 from armnn_cli.network import Layer, Quantization, Tensor
 from armnn_cli.network.quantization import Requantization, Rescale, addition
 from tests.opencl.interpreter import Evaluation, Memory

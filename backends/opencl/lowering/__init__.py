@@ -1,36 +1,15 @@
-"""From layers to stages. Importing a module of rules registers them."""
+"""From layers to stages."""
 
 from weakref import WeakKeyDictionary
 
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.expr import Buffer
 from armnn_cli.backends.opencl.ir.stages import Program
-from armnn_cli.backends.opencl.lowering import (  # noqa: F401
-    binary,
-    conversions,
-    convolutions,
-    generators,
-    layout,
-    lookups,
-    matrices,
-    mediapipe,
-    normalizations,
-    padding,
-    pools,
-    recurrent,
-    reductions,
-    resizing,
-    scatters,
-    selection,
-    spectra,
-    top_k,
-    transposed_convolutions,
-    unary,
-)
+from armnn_cli.backends.opencl.lowering import rules  # noqa: F401
 from armnn_cli.backends.opencl.lowering.assembly import assemble
 from armnn_cli.backends.opencl.lowering.builder import Builder
+from armnn_cli.backends.opencl.lowering.numerics.tables import Chains
 from armnn_cli.backends.opencl.lowering.registry import RULES
-from armnn_cli.backends.opencl.lowering.tables import Chains
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Graph, Layer, Tensor

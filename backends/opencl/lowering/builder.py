@@ -23,7 +23,7 @@ from armnn_cli.backends.opencl.ir.expr import (
 from armnn_cli.backends.opencl.ir.indexing import broadcast_index, coordinates, flatten
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 from armnn_cli.backends.opencl.lowering import storage
-from armnn_cli.backends.opencl.lowering.numbers import require_one_dtype
+from armnn_cli.backends.opencl.lowering.numerics.numbers import require_one_dtype
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Quantization, Shape, Tensor

@@ -1,0 +1,65 @@
+"""Cache keys: digests of a graph, and of the code that compiles it."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+
+from armnn_cli import backends, network
+from armnn_cli.backends.opencl.execution.pages import release_pages
+from armnn_cli.network import Graph, Tensor
+
+
+def graph_digest(graph: Graph) -> str:
+    """Equal for graphs that compute the same thing with the same weights and names."""
+    digest = hashlib.sha256()
+    numbers: dict[Tensor, int] = {}
+
+    def feed(value: object) -> None:
+        if isinstance(value, Tensor):
+            if value not in numbers:
+                numbers[value] = len(numbers)
+                feed(
+                    [
+                        value.name,
+                        value.dtype.name,
+                        repr(value.shape),
+                        value.packed_bits,
+                        value.quantization,
+                        value.data,
+                    ]
+                )
+            digest.update(b"tensor %d" % numbers[value])
+        elif isinstance(value, np.ndarray):
+            digest.update(f"array {value.dtype.str} {value.shape}".encode())
+            digest.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+            release_pages(value)
+        elif isinstance(value, list | tuple):
+            digest.update(b"list %d" % len(value))
+            for item in value:
+                feed(item)
+        elif isinstance(value, dict):
+            feed(list(value.items()))
+        elif dataclasses.is_dataclass(value):
+            feed(vars(value))
+        else:
+            digest.update(f"{value!r};".encode())
+
+    layers = [(layer.describe(), layer.options, layer.inputs, layer.outputs) for layer in graph.layers]
+    feed([graph.inputs, layers, graph.outputs])
+    return digest.hexdigest()
+
+
+@functools.cache
+def code_digest() -> str:
+    """Changes with any upgrade or edit of the code that has a say in what is generated."""
+    stamps = []
+    for package in (backends, network):
+        for folder, subfolders, names in os.walk(Path(str(package.__file__)).parent):
+            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+            files = [os.stat(os.path.join(folder, name)) for name in sorted(names)]
+            stamps += [(status.st_size, status.st_mtime_ns) for status in files]
+    return hashlib.sha256(repr([np.__version__, stamps]).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The arithmetic that rules share: number formats, requantization, look-up tables and contractions."""

@@ -1,0 +1,63 @@
+"""Convolutions: 2-D, grouped, depthwise and 3-D."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from armnn_cli.backends.opencl.ir.expr import Expr, select
+from armnn_cli.backends.opencl.ir.indexing import tap_position
+from armnn_cli.backends.opencl.lowering.builder import Builder, Position
+from armnn_cli.backends.opencl.lowering.numerics.contraction import Contraction, Operands, contraction
+from armnn_cli.backends.opencl.lowering.numerics.products import Sweep, convolve, filling
+from armnn_cli.backends.opencl.lowering.registry import rule
+from armnn_cli.network import Layer, Tensor
+from armnn_cli.network.geometry import slides_2d, slides_3d
+
+
+@rule("CONV_2D", "DEPTHWISE_CONV_2D")
+def convolution(layer: Layer, build: Builder) -> None:
+    source, weights = layer.inputs[:2]
+    batch, height, width, _ = source.shape
+    filter_axis = 0 if layer.op == "CONV_2D" else 3
+    form = contraction(build, Operands(source, weights, layer.optional(2), filter_axis, batch))
+
+    def arrange(values: np.ndarray, _: int) -> np.ndarray:
+        return values.swapaxes(0, filter_axis)
+
+    epilogue = filling(build, form, layer.output, batch)
+    convolve(build, form, Sweep(form.source, batch, *slides_2d(layer, height, width), arrange, epilogue))
+
+
+@rule("CONV_3D")
+def convolution_3d(layer: Layer, build: Builder) -> None:
+    """A 2-D convolution of each output plane's input planes, stacked as channels."""
+    source, weights = layer.inputs[:2]
+    batch = source.shape[0]
+    form = contraction(build, Operands(source, weights, layer.optional(2), 4, batch))
+    deep, vertical, horizontal = slides_3d(layer, source.shape[1:4])
+    planes = stacked_planes(build, form, deep.output, deep.taps, partial(tap_position, deep))
+
+    def arrange(values: np.ndarray, _: int) -> np.ndarray:
+        return values.transpose(4, 1, 2, 0, 3).reshape(-1, vertical.taps, horizontal.taps, planes.shape[3])
+
+    epilogue = filling(build, form, layer.output, batch)
+    convolve(build, form, Sweep(planes, batch * deep.output, vertical, horizontal, arrange, epilogue))
+
+
+def stacked_planes(
+    build: Builder, form: Contraction, count: int, taps: int, plane: Callable[[Expr, Expr], tuple[Expr, Expr]]
+) -> Tensor:
+    """[batch * count, height, width, taps * channels], from each tap's plane and whether it exists."""
+    batch, _, height, width, channels = form.source.shape
+    planes = build.temporary((batch * count, height, width, taps * channels), form.source.dtype)
+
+    def value(at: Position) -> Expr:
+        image, output, y, x, tap, channel = at
+        z, inside = plane(output, tap)
+        return select(
+            inside, build.read(form.source, (image, z, y, x, channel), inside), form.source_zero_point
+        )
+
+    build.compute(planes, value, (batch, count, height, width, taps, channels))
+    return planes

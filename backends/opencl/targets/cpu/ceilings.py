@@ -1,0 +1,85 @@
+"""Measures the processor with steps that do nothing but arithmetic, nothing but reading, or nothing."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from armnn_cli.backends.opencl.codegen.linker import Image, Step
+from armnn_cli.backends.opencl.ir.expr import Buffer, bitcast, lanes, load, reduce, variable
+from armnn_cli.backends.opencl.ir.stages import Port, Program, Store
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import counting
+from armnn_cli.backends.opencl.targets.cpu.kernels.product import FLOAT, SHORT, Product, dot
+from armnn_cli.backends.opencl.targets.cpu.linking import link_steps
+from armnn_cli.backends.opencl.targets.cpu.processor import Processor
+from armnn_cli.backends.protocol import Ceilings, Workload
+
+_ROUNDS = 200_000
+_CHAINS = 12
+"""Independent sums: enough to hide the latency of every multiplier."""
+_STREAM_BYTES = 128 << 20
+"""More than a last-level cache holds."""
+_EMPTY_STEPS = 64
+_MEASURING_S = 0.15
+
+
+def measure(processor: Processor, load_image: Callable[[Image], Workload]) -> Ceilings:
+    sink = Buffer(processor.workers * 32, np.dtype(np.int32))
+    stream = Buffer(_STREAM_BYTES // 4, np.dtype(np.int32))
+    quad_type = processor.instructions.quad_type
+    types = {"float32": FLOAT, "int8": SHORT if quad_type is None else quad_type}
+    products = {name: Product(processor, dtype, _CHAINS, 1) for name, dtype in types.items()}
+    steps = [
+        *(_arithmetic(product, sink) for product in products.values()),
+        _filling(processor, stream),
+        _reading(processor, sink, stream),
+        *[Step(CpuEmitter(processor), processor.workers, (), "")] * _EMPTY_STEPS,
+    ]
+    workload = load_image(link_steps(steps, Program([], [Port(sink, (sink.size,), sink.dtype)], [])))
+    runs: list[list[float]] = []
+    end = time.perf_counter() + _MEASURING_S
+    while len(runs) < 3 or time.perf_counter() < end:
+        events = workload.profile([])[1]
+        runs.append([max(event.end_ns - event.start_ns, 1) for event in events if event.kind == "layer"])
+    *arithmetic_ns, _, reading_ns = np.min(runs, axis=0)[:-_EMPTY_STEPS].tolist()
+    operations = 2 * _ROUNDS * _CHAINS * processor.lanes * processor.workers
+    return Ceilings(
+        gflops={
+            name: operations * products[name].pack / ns
+            for name, ns in zip(products, arithmetic_ns, strict=True)
+        },
+        gbytes_per_s=_STREAM_BYTES / reading_ns,
+        step_us=float(np.median(np.mean(np.array(runs)[:, -_EMPTY_STEPS:], axis=1))) / 1000,
+    )
+
+
+def _arithmetic(product: Product, sink: Buffer) -> Step:
+    processor, type = product.processor, product.type
+    code, width = CpuEmitter(processor), processor.lanes
+    index = code.let("tile", processor.workers) * 32 + lanes(width)
+    # These are all zero, which the compiler cannot know.
+    operand, *starts = (code.value(bitcast(load(sink, index + n), type)) for n in range(_CHAINS + 1))
+    sums = [code.mutable(start, type, width) for start in starts]
+    with counting(code, _ROUNDS):
+        for name in sums:
+            code.line(dot(product.dtype, name, operand, name if type == "float" else operand))
+    code.store(Store(sink, index, bitcast(code.let(" + ".join(sums), None, type, width), "int")))
+    return Step(code, processor.workers, (), "")
+
+
+def _filling(processor: Processor, stream: Buffer) -> Step:
+    """Pages that were never written are all one page, which would be read from cache."""
+    code, pages = CpuEmitter(processor), stream.nbytes // 4096
+    with counting(code, pages) as page:
+        code.store(Store(stream, page * 1024, page * 0))
+    return Step(code, 1, (), "")
+
+
+def _reading(processor: Processor, sink: Buffer, stream: Buffer) -> Step:
+    code, lane = CpuEmitter(processor), lanes(16)
+    tile = code.let("tile", processor.workers)
+    line = variable("line", stream.size // 16 // processor.workers)
+    total = reduce("add", load(stream, (tile * line.extent + line) * 16 + lane), line)
+    code.store(Store(sink, tile * 32 + lane, total))
+    return Step(code, processor.workers, (), "")

@@ -1,0 +1,1 @@
+"""Each kind of stage as vector code for a CPU."""

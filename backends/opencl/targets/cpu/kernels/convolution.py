@@ -1,0 +1,123 @@
+"""Convolutions and fully connected layers, as products of staged activations and packed weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, variable
+from armnn_cli.backends.opencl.ir.stages import Convolution
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, is_short
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
+    block_start,
+    ceil_div,
+    counting,
+)
+from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights, left_type, storage_offset
+from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
+from armnn_cli.backends.opencl.targets.cpu.kernels.staging import (
+    SINGLE,
+    Band,
+    is_plain,
+    is_pointwise,
+    transposed,
+)
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Cut, Sizes, Tile, best_cut
+from armnn_cli.backends.opencl.targets.cpu.processor import Processor
+from armnn_cli.network.geometry import Slide
+
+_RESIDENT_WEIGHT_BYTES = 64 << 10
+"""Weights up to this size are read again for every few pixels; larger ones once for a tile."""
+_PIXELS_PER_EPILOGUE = 32
+_FEWEST_PRODUCTS_TO_PREFETCH = 32
+
+
+def convolution_step(stage: Convolution, processor: Processor) -> Step:
+    kernel, code = Convolver(stage, processor, stage.shape[0]), CpuEmitter(processor)
+    kernel.emit(code, const(0), kernel.cut.tile(code))
+    return Step(code, kernel.cut.tiles, stage.layers, "matrix product")
+
+
+def _upright(stage: Convolution) -> Convolution:
+    """With as many rows as possible, since rows are what is staged."""
+    if is_pointwise(stage):
+        pixels = stage.axes[0].extent
+        return replace(stage, vertical=Slide(pixels, pixels), horizontal=SINGLE)
+    return transposed(stage, (1, 2)) if stage.vertical.input == 1 and is_plain(stage.vertical) else stage
+
+
+class Convolver:
+    """Writes the code for a run of `pixels` outputs, in blocks of pixels by panels of channels."""
+
+    def __init__(self, stage: Convolution, processor: Processor, pixels: int) -> None:
+        self._stage = stage = _upright(stage)
+        self._processor, self._pixels = processor, pixels
+        dtype = left_type(stage, processor)
+        self._band = Band(stage, dtype, storage_offset(stage, dtype))
+        self._shape = (pixels, stage.shape[1] // stage.groups, stage.depth)
+        is_one_line = stage.horizontal.output % pixels == 0 or stage.vertical.output == stage.shape[0]
+        self._product = Product.fitting(processor, dtype, self._shape, is_one_line)
+        self.weights = PackedWeights(stage, self._product)
+        self._grid = (ceil_div(pixels, self._product.rows), self.weights.panels)
+        self.cycles = self._product.cycles(*self._shape) * stage.groups
+
+    @cached_property
+    def cut(self) -> Cut:
+        """For when this is a step of its own."""
+        stage, band = self._stage, self._band
+        sizes = Sizes(stage.source.nbytes, band.nbytes // stage.groups, self.weights.nbytes)
+        return best_cut(self._processor, self.cycles, self._grid, sizes)
+
+    def emit(self, code: CpuEmitter, origin: Expr, tile: Tile | None = None) -> None:
+        """The pixels start at `origin`. Without a tile it does all of them, for all channels."""
+        tile, product = tile or Tile.whole(self._grid), self._product
+        first, last = tile.ends(product.rows, self._pixels)
+        source = self._band.copy(code, origin + first, origin + last, tile.most_blocks * product.rows)
+        with self._groups(code, tile) as group, counting(code, self._grid[1], tile.panels) as panel:
+            first, last = group.ends(product.rows, self._pixels)
+            corner = (origin + first, self.weights.first_channel(panel))
+            shape = (group.most_blocks * product.rows, product.columns)
+            epilogue = Epilogue(
+                code, self._stage, corner, shape, (shape[0], min(product.columns, self._shape[1]))
+            )
+            with counting(code, self._grid[0], group.blocks) as block:
+                pixel = block_start(block, product.rows, self._pixels)
+                if self._stage.depth >= _FEWEST_PRODUCTS_TO_PREFETCH:
+                    epilogue.prefetch(pixel - first, product.rows)
+                upcoming = self.weights.upcoming(panel, block - group.blocks[0], group.most_blocks)
+                sums = self._sums(
+                    code, source, origin + pixel, panel, upcoming if self._streams_weights else None
+                )
+                epilogue.take(pixel - first, 0, sums)
+            epilogue.finish(last + 1 - first)
+
+    @property
+    def _streams_weights(self) -> bool:
+        return self.weights.nbytes > _RESIDENT_WEIGHT_BYTES
+
+    @contextmanager
+    def _groups(self, code: CpuEmitter, tile: Tile) -> Iterator[Tile]:
+        """A loop over groups of blocks, each of which goes through all panels before the next begins."""
+        size = 1 if is_short(self._stage) else _PIXELS_PER_EPILOGUE // self._product.rows
+        if self._streams_weights or size >= tile.most_blocks:
+            yield tile
+            return
+        start, stop = tile.blocks
+        first = variable("first_block", self._grid[0])
+        with code.loop(first, code.value(start), code.value(stop), size):
+            end = first + 1 if size == 1 else apply("min", first + size, stop)
+            yield Tile((first, end), tile.panels, size)
+
+    def _sums(
+        self, code: CpuEmitter, source: tuple[Buffer, Expr], pixel: Expr, panel: Expr, upcoming: Expr | None
+    ) -> list[list[Expr]]:
+        weights, product, (buffer, top) = self.weights, self._product, source
+        tap_y, tap_x, word = weights.loops
+        channel = weights.group_of(panel) * self._stage.weights.shape[3] + word * product.pack
+        indices = [self._band.index(pixel + row, tap_y, tap_x) - top + channel for row in range(product.rows)]
+        biases = weights.biases(panel, self._stage.input_zero_point + self._band.offset)
+        return product.emit(
+            code, biases, Operand(buffer, indices), weights.operand(panel), weights.loops, upcoming
+        )

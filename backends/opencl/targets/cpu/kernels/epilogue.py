@@ -1,0 +1,104 @@
+"""From a block of sums to a stage's stores."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, lanes, load, substituter, variable
+from armnn_cli.backends.opencl.ir.indexing import stride_along
+from armnn_cli.backends.opencl.ir.stages import Accumulating, Store
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import WIDEST_VECTOR, blocks, snug_width
+from armnn_cli.backends.opencl.targets.cpu.kernels.store_loops import store_loop
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import CACHED_BYTES, Pair
+
+_MOST_OPERATIONS_IN_LINE = 5
+_OPERATIONS_TO_REQUANTIZE_IN_FLOATS = 8
+_LINE_BYTES = 64
+
+
+def operations(stage: Accumulating) -> int:
+    """How many operations lie between a sum and its stores."""
+    return sum(stage.accumulator in node.free for node in stage.nodes) - 1
+
+
+def is_short(stage: Accumulating) -> bool:
+    if any(node.op == "floored_fma" for node in stage.nodes):
+        return operations(stage) <= _OPERATIONS_TO_REQUANTIZE_IN_FLOATS
+    return operations(stage) <= (_MOST_OPERATIONS_IN_LINE if stage.accumulator.type == "float" else 1)
+
+
+class Epilogue:
+    """Takes sums for up to `shape` rows and columns from `origin` on. Only the first `used` of each count.
+
+    A short epilogue is written out for each vector. A longer one is a loop over a copy of the sums, which
+    keeps its constants in registers, compiles much faster, and may use other vectors than the sums came in.
+    """
+
+    def __init__(
+        self, code: CpuEmitter, stage: Accumulating, origin: Sequence[Expr], shape: Pair, used: Pair
+    ) -> None:
+        self._code, self._stage, self._origin = code, stage, origin
+        (self._rows, self._columns), self._used = shape, used[1]
+        self._copy = None
+        if not is_short(stage) or used != shape:
+            dtype = np.dtype(np.float32 if stage.accumulator.type == "float" else np.int32)
+            self._copy = code.scratch(self._rows * self._columns, dtype)
+
+    def prefetch(self, top: Expr, rows: int) -> None:
+        """Ask for the lines of large tensors that some rows will read and write."""
+        code, stage = self._code, self._stage
+        places = [(store.buffer, store.index) for store in stage.stores if store.guard is TRUE]
+        places += [(node.value, node.args[0]) for node in stage.loads if node.args[1] is TRUE]
+        for buffer, index in places:
+            is_large = buffer.nbytes > CACHED_BYTES * code.processor.workers
+            if (
+                not is_large
+                or not all(map(code.can_compute, index.free - set(stage.axes)))
+                or stride_along(index, stage.axes[-1]) != 1
+            ):
+                continue
+            for row in range(rows):
+                for column in range(0, self._used, _LINE_BYTES // buffer.dtype.itemsize):
+                    address = code.memory(
+                        buffer, self._placer(top + row, const(column), stage.accumulator)(index), "char"
+                    )
+                    code.line(f"PREFETCH(&{address});")
+
+    def take(self, top: Operand, left: Operand, block: Sequence[Sequence[Expr]]) -> None:
+        """Sums by row and vector."""
+        width = block[0][0].width
+        lane = lanes(width)
+        for row, vectors in enumerate(block):
+            for vector, sums in enumerate(vectors):
+                column = lane + left + vector * width
+                if self._copy is not None:
+                    self._code.store(Store(self._copy, column + (top + row) * self._columns, sums))
+                    continue
+                for store in self._stores(top + row, column, sums):
+                    self._code.store(store)
+
+    def finish(self, rows: Operand) -> None:
+        if self._copy is None:
+            return
+        code, width = self._code, snug_width(self._used, self._code.processor.lanes)
+        # Bytes go a cache line at a time where the registers allow: rows that lie far apart evict each other.
+        has_room = code.processor.lanes == width == WIDEST_VECTOR and self._stage.accumulator.type == "int"
+        together = max(n for n in range(1, 5) if n == 1 or (has_room and self._used % (n * width) == 0))
+        with blocks(code, self._used, width * together) as start:
+            row, first = variable("row", self._rows), start + lanes(width)
+            stores = [
+                store
+                for column in (first + vector * width for vector in range(together))
+                for store in self._stores(row, column, load(self._copy, row * self._columns + column))
+            ]
+            store_loop(code, row, rows, stores)
+
+    def _stores(self, row: Operand, column: Expr, sums: Expr) -> list[Store]:
+        place = self._placer(row, column, sums)
+        return [store.rewritten(place) for store in self._stage.stores]
+
+    def _placer(self, row: Operand, column: Expr, sums: Expr) -> Callable[[Expr], Expr]:
+        *outer, top, left = self._origin
+        values = (*outer, top + row, left + column, sums)
+        return substituter(dict(zip((*self._stage.axes, self._stage.accumulator), values, strict=True)))

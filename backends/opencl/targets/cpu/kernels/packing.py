@@ -1,0 +1,142 @@
+"""A convolution's weights in the order in which the inner loop reads them."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from armnn_cli.backends.opencl.codegen.linker import Deferred
+from armnn_cli.backends.opencl.execution.pages import release_pages
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, lanes, load
+from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, unflatten
+from armnn_cli.backends.opencl.ir.stages import Convolution, Window
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div
+from armnn_cli.backends.opencl.targets.cpu.kernels.product import FLOAT, SHORT, Operand, Product
+from armnn_cli.backends.opencl.targets.cpu.processor import Processor
+
+_INT8 = np.dtype(np.int8)
+_PIXELS_WORTH_WIDENING = 96
+"""With this many uses of each weight, storing it in 16 bits beats taking off its zero point at each use."""
+
+
+def _fits_int8(stage: Convolution | Window) -> bool:
+    """Whether the weights do, less their zero point."""
+    if stage.weights is None:
+        return True
+    limits = np.iinfo(stage.weights.dtype)
+    return limits.bits == 8 and limits.min - stage.weight_zero_point == -128
+
+
+def left_type(stage: Convolution | Window, processor: Processor) -> np.dtype:
+    """The type in which the inner loop takes activations."""
+    if stage.accumulator.type == "float":
+        return FLOAT
+    quad_type = processor.instructions.quad_type
+    in_bytes = quad_type is not None and stage.source.dtype.itemsize == 1 and _fits_int8(stage)
+    return quad_type if quad_type is not None and in_bytes else SHORT
+
+
+def storage_offset(stage: Convolution, dtype: np.dtype) -> int:
+    """What to add to the source's values to bring them into the range of `dtype`."""
+    if dtype.itemsize > 1:
+        return 0
+    return int(np.iinfo(dtype).min) - int(np.iinfo(stage.source.dtype).min)
+
+
+def offset_biases(stage: Convolution, zero_point: int) -> np.ndarray:
+    """What sums start from, if the activations keep that zero point."""
+    if zero_point == 0:
+        return stage.bias
+    sums = stage.weights.sum(axis=(1, 2, 3), dtype=np.int64) - stage.weight_zero_point * stage.depth
+    return (stage.bias - sums * zero_point).astype(np.int32)
+
+
+class PackedWeights:
+    """Panels of `product.columns` output channels, each [taps down, taps across, words, columns, pack].
+
+    Where the taps across read neighbouring memory they count as one, with all of their words.
+    """
+
+    def __init__(
+        self, stage: Convolution, product: Product, make: Callable[[], np.ndarray] | None = None
+    ) -> None:
+        """`make` gives the weights, if the stage's have only their shape and type."""
+        self._make = make or (lambda: stage.weights)
+        self._stage, self._product = stage, product
+        self._group_size = stage.axes[1].extent // stage.groups
+        self._panels_per_group = ceil_div(self._group_size, product.columns)
+        self.panels = stage.groups * self._panels_per_group
+        _, down, across, self._run = stage.weights.shape
+        if stage.groups == 1 and stage.horizontal.dilation == 1:
+            across, self._run = 1, across * self._run
+        self._turns = (down, across, ceil_div(self._run, product.pack))
+        self.loops = coordinates(self._turns)
+        self._turn_size = product.columns * product.pack
+        self._dtype, self._zero_point = self._storage()
+        self.nbytes = self.panels * math.prod(self._turns) * self._turn_size * self._dtype.itemsize
+        self._buffer = Deferred(self.nbytes // self._dtype.itemsize, self._dtype, make=self._packed)
+
+    def _storage(self) -> tuple[np.dtype, int]:
+        """The type of the packed weights, and the zero point that they still have."""
+        stage = self._stage
+        if self._product.dtype == FLOAT:
+            return FLOAT, 0
+        if _fits_int8(stage):
+            return _INT8, 0
+        if stage.weights.dtype == SHORT or stage.axes[0].extent >= _PIXELS_WORTH_WIDENING:
+            return SHORT, 0
+        return stage.weights.dtype, stage.weight_zero_point
+
+    def group_of(self, panel: Expr) -> Expr:
+        return unflatten(panel, (self._stage.groups, self._panels_per_group))[0]
+
+    def first_channel(self, panel: Expr) -> Expr:
+        group, panel = unflatten(panel, (self._stage.groups, self._panels_per_group))
+        return group * self._group_size + block_start(panel, self._product.columns, self._group_size)
+
+    def operand(self, panel: Expr) -> Operand:
+        start = flatten((panel, *self.loops), (self.panels, *self._turns)) * self._turn_size
+        vector_size = self._turn_size // self._product.vectors
+        indices = [start + vector * vector_size for vector in range(self._product.vectors)]
+        return Operand(self._buffer, indices, self._zero_point)
+
+    def upcoming(self, panel: Expr, block: Expr, blocks: int, outer_loops: int = 0) -> Expr:
+        """An index that passes through the next weights while up to that many blocks use the present ones.
+
+        The first `outer_loops` of `loops` are outside the loop over blocks.
+        """
+        present = flatten((panel, *self.loops[:outer_loops]), (self.panels, *self._turns[:outer_loops]))
+        turns = math.prod(self._turns[outer_loops:])
+        turn = block * turns + flatten(self.loops[outer_loops:], self._turns[outer_loops:])
+        return (present + 1) * turns * self._turn_size + turn * ceil_div(self._turn_size, max(blocks - 1, 1))
+
+    def biases(self, panel: Expr, zero_point: int) -> list[Expr]:
+        """By vector. They also make up for the activations' zero point, which the inner loop leaves in."""
+        table, width = (
+            Buffer.constant(offset_biases(self._stage, zero_point)[self._channels]),
+            self._product.processor.lanes,
+        )
+        start = panel * self._product.columns + lanes(width)
+        return [load(table, start + vector * width) for vector in range(self._product.vectors)]
+
+    @cached_property
+    def _channels(self) -> np.ndarray:
+        """The output channel of each column of each panel. Columns to spare repeat the last."""
+        columns, size = self._product.columns, self._group_size
+        starts = np.minimum(np.arange(self._panels_per_group) * columns, max(size - columns, 0))
+        in_group = np.minimum(starts[:, None] + np.arange(columns), size - 1)
+        return (np.arange(self._stage.groups)[:, None, None] * size + in_group).reshape(self.panels, columns)
+
+    def _packed(self) -> np.ndarray:
+        stage, pack = self._stage, self._product.pack
+        runs = self._make().reshape(stage.shape[1], -1, self._run)[self._channels]
+        release_pages(stage.weights)
+        if self._zero_point != stage.weight_zero_point:
+            runs = np.subtract(runs, stage.weight_zero_point, dtype=SHORT)
+        if self._run % pack:
+            runs = np.pad(runs, [(0, 0)] * 3 + [(0, -self._run % pack)], constant_values=self._zero_point)
+        words = np.ascontiguousarray(runs, self._dtype).reshape(*self._channels.shape, -1, pack)
+        # Moving whole words is many times faster than moving their bytes.
+        word = np.dtype(f"u{pack * self._dtype.itemsize}")
+        return np.ascontiguousarray(words.view(word).swapaxes(1, 2)).view(self._dtype)

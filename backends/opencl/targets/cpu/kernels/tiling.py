@@ -1,0 +1,97 @@
+"""Cuts a grid of blocks of rows by panels of columns into tiles."""
+
+from dataclasses import dataclass
+
+from armnn_cli.backends.opencl.ir.expr import Expr, apply, const
+from armnn_cli.backends.opencl.ir.indexing import unflatten
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div, share
+from armnn_cli.backends.opencl.targets.cpu.processor import Processor
+
+CACHED_BYTES = 256 << 10
+"""What a tile may read again and again and expect to find in its core's own cache."""
+MEMORY_BYTES_PER_CYCLE = 4
+"""For one core."""
+_MOST_TILE_BYTES = 4 * CACHED_BYTES
+_SLOWDOWN_OUT_OF_CACHE = 1.08
+_BYTES_LEFT_IN_CACHE = 2 << 20
+"""A layer with more weights than this is likely part of a network that no cache holds from run to run."""
+_BYTES_PER_CYCLE = 24
+_BYTES_PER_CYCLE_FROM_OTHER_CORES = 3
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Tile:
+    blocks: tuple[Expr, Expr]
+    panels: tuple[Expr, Expr]
+    most_blocks: int
+
+    @classmethod
+    def whole(cls, grid: Pair) -> "Tile":
+        return cls((const(0), const(grid[0])), (const(0), const(grid[1])), grid[0])
+
+    def ends(self, block_size: int, rows: int) -> tuple[Expr, Expr]:
+        """Its first and last row."""
+        start, stop = self.blocks
+        return block_start(start, block_size, rows), apply("min", stop * block_size, rows) - 1
+
+
+@dataclass(frozen=True)
+class Cut:
+    grid: Pair
+    parts: Pair
+
+    @property
+    def tiles(self) -> int:
+        return self.parts[0] * self.parts[1]
+
+    def tile(self, code: CpuEmitter, number: Expr | None = None) -> Tile:
+        """By default, the tile that the step's function was called for."""
+        position = unflatten(number or code.let("tile", self.tiles), self.parts)
+        blocks, panels = map(share, position, self.parts, self.grid)
+        return Tile(blocks, panels, ceil_div(self.grid[0], self.parts[0]))
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The bytes of a product's operands."""
+
+    source: int
+    """As the step before wrote them, each worker its share of the rows."""
+    rows: int
+    """As each part of the columns prepares and reads them."""
+    columns: int
+    """As each part of the rows reads them."""
+    preparation: int = 1
+    """How many times as long preparing the rows takes as reading them."""
+
+
+def best_cut(processor: Processor, cycles: float, grid: Pair, sizes: Sizes) -> Cut:
+    rows, columns = grid
+    tiles, workers = processor.tile_count(cycles, rows * columns), processor.workers
+
+    def time(parts: Pair) -> float:
+        count = parts[0] * parts[1]
+        active = min(count, workers)
+        longest = cycles * ceil_div(rows, parts[0]) * ceil_div(columns, parts[1]) / (rows * columns)
+        # Workers take each other's last tiles, so the truth lies between the worst split and a perfect one.
+        balance = (ceil_div(count, workers) * longest + 2 * cycles / active) / 3 + longest / 16
+        traffic = (sizes.rows * sizes.preparation * parts[1] + sizes.columns * parts[0]) / active
+        foreign = sizes.source * (max(1 / parts[0], 1 / active) - 1 / workers)
+        if sizes.rows > CACHED_BYTES * parts[0]:
+            balance *= _SLOWDOWN_OUT_OF_CACHE
+        if sizes.columns > _BYTES_LEFT_IN_CACHE:
+            balance = max(balance, sizes.columns / min(parts[1], active) / MEMORY_BYTES_PER_CYCLE)
+        return balance + traffic / _BYTES_PER_CYCLE + foreign / _BYTES_PER_CYCLE_FROM_OTHER_CORES
+
+    fewest = min(ceil_div(sizes.rows, _MOST_TILE_BYTES), rows)
+    cached = min(ceil_div(sizes.rows, CACHED_BYTES), rows)
+    most = max(tiles, cached + -cached % workers)
+    choices = [
+        (row_parts, column_parts)
+        for row_parts in range(fewest, min(most, rows) + 1)
+        for column_parts in range(1, min(most // row_parts, columns) + 1)
+    ]
+    return Cut(grid, min(choices, key=time))

@@ -1,0 +1,1 @@
+"""Runs all steps of an image in one launch, on the CPU's cores."""

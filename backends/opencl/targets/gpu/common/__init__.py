@@ -1,0 +1,1 @@
+"""What all GPUs share: maps, reductions, and the host's side of a run."""

@@ -1,0 +1,178 @@
+"""The body of a step that a whole work-group runs, in portable OpenCL C or with NVIDIA's instructions."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, c_type
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, apply, variable, walk
+from armnn_cli.backends.opencl.ir.indexing import alignment
+from armnn_cli.backends.opencl.targets.gpu.machine import LOCAL_BYTES_A_THREAD, WARP, Machine
+
+_MOST_SLOTS_READ = 16
+_IN_PTX = {
+    "int": ("mul_hi", "high_mul"),
+    "float": ("min", "max", "logistic", "exact_mul"),
+    "double": ("exact_mul",),
+}
+
+
+class GpuEmitter(Emitter):
+    """The function that it writes has `tile`, and `shared`, a pointer to the group's local memory."""
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__()
+        self.machine = machine
+        self.thread = self.let("get_local_id(0)", machine.group_size)
+
+    def named(self, value: Expr) -> Expr:
+        """An index as one variable, which keeps the expressions that are built on it short."""
+        if value.op in ("const", "variable"):
+            return value
+        return self.let(self.value(value), value.high + 1 if value.low >= 0 else None)
+
+    def local_buffer(self, size: int, dtype: np.dtype, offset: int = 0) -> Buffer:
+        buffer, name = Buffer(size, dtype), self.fresh_name("shared")
+        assert offset + buffer.nbytes <= self.machine.local_bytes
+        type = f"local {STORAGE[dtype.name]}*"
+        self.line(f"{type} {name} = ({type})((local char*)shared + {offset});")
+        self.declare(buffer, name, "local")
+        return buffer
+
+    def barrier(self) -> None:
+        self.line("barrier(CLK_LOCAL_MEM_FENCE);")
+
+    def await_inputs(self) -> None:
+        """Marks the first point at which the step reads or writes anything but constants."""
+
+    def preload(self, roots: Iterable[Expr], constants_only: bool = False) -> None:
+        """Start the global loads whose addresses are known, so that their latencies overlap."""
+        for node in walk(roots):
+            if node.op == "load" and self.can_compute(node) and self._is_early(node, constants_only):
+                self.value(node)
+
+    def _is_early(self, load: Expr, constants_only: bool) -> bool:
+        needed = list(walk([load]))
+        buffers = [node.value for node in needed if node.op == "load"]
+        return (
+            all(node.op != "reduce" for node in needed)
+            and all(self.space(buffer) == "global" for buffer in buffers)
+            and not (constants_only and any(buffer.data is None for buffer in buffers))
+        )
+
+    def across_team(self, op: str, parts: Sequence[Expr], team: int) -> list[Expr]:
+        """Combine each part over `team` adjacent threads; all of them get the results."""
+        type, width = parts[0].type, max(part.width for part in parts)
+        at_once = LOCAL_BYTES_A_THREAD // (width * (8 if type in ("long", "double") else 4))
+        if len(parts) > at_once:
+            return self.across_team(op, parts[:at_once], team) + self.across_team(op, parts[at_once:], team)
+        values, done = [self.value(part, width) for part in parts], 1
+        while done < team:
+            count = min(team // done, _MOST_SLOTS_READ)
+            values = self._exchange(op, values, type, width, stride=done, count=count)
+            done *= count
+        return [self.let(value, None, type, width) for value in values]
+
+    def _exchange(
+        self, op: str, values: list[str], type: Type, width: int, stride: int, count: int
+    ) -> list[str]:
+        """Combine the values of `count` threads that are `stride` apart, through local memory."""
+        vector, size = c_type(type, width), self.machine.group_size
+        slots = [f"((local {vector}*)shared + {index * size})" for index in range(len(values))]
+        first = self.value(self.thread // (stride * count) * (stride * count))
+        self.barrier()
+        for slot, value in zip(slots, values, strict=True):
+            self.line(f"{slot}[{self.value(self.thread)}] = {value};")
+        self.barrier()
+        totals, other = [self.fresh_name("total") for _ in values], variable("other", count)
+        for total, slot in zip(totals, slots, strict=True):
+            self.line(f"{vector} {total} = {slot}[{first}];")
+        with self.loop(other, start="1"):
+            for total, slot in zip(totals, slots, strict=True):
+                pair = [total, f"{slot}[{first} + {self.value(other * stride)}]"]
+                self.line(f"{total} = {self.operation(op, pair, type, width)};")
+        return totals
+
+    def _vector_in_place(self, buffer: Buffer, index: Expr, width: int, written: bool) -> str | None:
+        """The vector as an lvalue, if it is aligned: `vload` would split it into elements on some GPUs."""
+        if width == 1 or alignment(index) % width or buffer.dtype == np.float16:
+            return None
+        type = (
+            f"{self.space(buffer)} {'' if written else 'const '}{c_type(STORAGE[buffer.dtype.name], width)}*"
+        )
+        return f"*({type})({self.pointer(buffer, written)} + {self.value(index)})"
+
+    def read(self, buffer: Buffer, index: Expr, width: int) -> str:
+        vector = self._vector_in_place(buffer, index, width, written=False)
+        return self.convert(vector, buffer.type, width) if vector else super().read(buffer, index, width)
+
+    def write(self, buffer: Buffer, index: Expr, value: str, width: int) -> str:
+        vector = self._vector_in_place(buffer, index, width, written=True)
+        if vector is None:
+            return super().write(buffer, index, value, width)
+        return f"{vector} = {self.convert(value, STORAGE[buffer.dtype.name], width)}"
+
+
+class NvidiaEmitter(GpuEmitter):
+    """Uses the functions of nvidia.cl, inside the one-launch kernel."""
+
+    def await_inputs(self) -> None:
+        self.line("if (done == 0) await_tiles(progress, ready);")
+
+    def across_team(self, op: str, parts: Sequence[Expr], team: int) -> list[Expr]:
+        if parts[0].type not in ("int", "float"):
+            return super().across_team(op, parts, team)
+        return [self._across_warps(op, part, team) for part in parts]
+
+    def _across_warps(self, op: str, part: Expr, team: int) -> Expr:
+        part = self._across_warp(op, part, min(team, WARP))
+        if team <= WARP:
+            return part
+        slots, thread = f"((local {c_type(part.type, part.width)}*)shared)", self.value(self.thread)
+        self.barrier()
+        self.line(f"if ({thread} % {WARP} == 0) {slots}[{thread} / {WARP}] = {self.value(part)};")
+        self.barrier()
+        warps = team // WARP
+        mine = self.let(
+            f"{slots}[{thread} / {team} * {warps} + {thread} % {warps}]", None, part.type, part.width
+        )
+        return self._across_warp(op, mine, warps)
+
+    def _across_warp(self, op: str, part: Expr, team: int) -> Expr:
+        for distance in (1 << bit for bit in range(team.bit_length() - 1)):
+            call = f"as_{part.type}(swap_lanes(as_uint({{}}), {distance}))"
+            swapped = _lanewise(call, [self.value(part)], part.type, part.width)
+            part = apply(op, part, self.let(swapped, None, part.type, part.width))
+        return part
+
+    def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
+        if op in _IN_PTX.get(type, ()):
+            return _lanewise(f"{op}_{type}({', '.join(['{}'] * len(operands))})", operands, type, width)
+        return super().operation(op, operands, type, width)
+
+    def read(self, buffer: Buffer, index: Expr, width: int) -> str:
+        if not _whole_half_words(buffer, index, width):
+            return super().read(buffer, index, width)
+        address = f"{self.pointer(buffer)} + {self.value(index)}"
+        return f"unpack_half{width}(*(global const {c_type('uint', width // 2)}*)({address}))"
+
+    def write(self, buffer: Buffer, index: Expr, value: str, width: int) -> str:
+        if not _whole_half_words(buffer, index, width):
+            return super().write(buffer, index, value, width)
+        address = f"{self.pointer(buffer, written=True)} + {self.value(index)}"
+        return f"*({self.space(buffer)} {c_type('uint', width // 2)}*)({address}) = pack_half{width}({value})"
+
+
+def _whole_half_words(buffer: Buffer, index: Expr, width: int) -> bool:
+    return buffer.dtype == np.float16 and width in (2, 4, 8) and alignment(index) % width == 0
+
+
+def _lanewise(template: str, operands: Sequence[str], type: str, width: int) -> str:
+    if width == 1:
+        return template.format(*operands)
+    parts = [template.format(*[f"({operand}).s{lane:x}" for operand in operands]) for lane in range(width)]
+    return f"({c_type(type, width)})({', '.join(parts)})"
+
+
+def emitter_for(machine: Machine) -> GpuEmitter:
+    return NvidiaEmitter(machine) if machine.nvidia else GpuEmitter(machine)

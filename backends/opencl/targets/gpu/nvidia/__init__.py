@@ -1,0 +1,1 @@
+"""For NVIDIA cards since Ampere: tensor cores, and all steps in one launch."""

@@ -1,0 +1,118 @@
+"""All steps in one launch of a persistent kernel, which reads and writes host memory itself: for NVIDIA."""
+
+import struct
+import time
+
+import numpy as np
+import pyopencl as cl
+
+from armnn_cli.backends.opencl.codegen.linker import Image
+from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Gpu, Run, Timeline
+from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import (
+    CLOCKS_OFFSET,
+    FIRST_INPUT_ARGUMENT,
+    OUTPUTS_ARGUMENT,
+    STATUS_FROM_END,
+    TIMED_ARGUMENT,
+    kernel_source,
+)
+from armnn_cli.backends.protocol import Arrays, Event
+from armnn_cli.errors import DeviceError
+
+_RUNNING, _DONE = 0, 1
+_POLLS = range(10_000)
+"""About 0.3 ms of watching the status. It saves the driver's 4 us, but keeps other Python threads waiting."""
+
+
+class OneLaunch(Executable):
+    def __init__(self, gpu: Gpu, image: Image) -> None:
+        super().__init__(gpu, image)
+        self.host_inputs = bool(image.settings["host_inputs"])
+        self.program = gpu.build(kernel_source(image, gpu.machine))
+
+    def new_run(self) -> Run:
+        return _Run(self)
+
+
+class _Run(Run):
+    def __init__(self, executable: OneLaunch) -> None:
+        super().__init__(executable)
+        gpu = executable.gpu
+        self._queue, self._pinned = gpu.queue, gpu.pinned.addresses
+        self._clocks = np.zeros(len(executable.calls) + 1, np.int64)
+        self._progress = gpu.buffer_of(np.zeros(CLOCKS_OFFSET + self._clocks.nbytes, np.uint8))
+        self._status = self.output_bytes[-STATUS_FROM_END:].data.cast("I")
+        self._kernel = cl.Kernel(executable.program, "run")
+        outputs = struct.pack("Q", self.output_bytes.ctypes.data)
+        for position, buffer in enumerate(
+            [self._progress, executable.weights, self.arena, self.device_inputs]
+        ):
+            self._kernel.set_arg(position, buffer)
+        self._kernel.set_arg(OUTPUTS_ARGUMENT, outputs)
+        self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 0))
+        groups = min(gpu.machine.groups, max([call.tiles for call in executable.calls], default=1))
+        self._group, self._grid = (gpu.machine.group_size,), (groups * gpu.machine.group_size,)
+        ports = executable.inputs if executable.host_inputs else []
+        self._staging = [gpu.pinned.array(port.shape, port.dtype) for port in ports]
+        # The public `set_arg` tries every kind of argument in turn, which takes 12 us.
+        self._set_bytes = self._kernel._set_arg_buf  # type: ignore[attr-defined]
+        self._bound = [0] * len(ports)
+
+    def _bind(self, inputs: Arrays) -> None:
+        """Point the kernel at the inputs, after copying those that are not pinned."""
+        for position, staging in enumerate(self._staging):
+            array = inputs[position]
+            address = self._pinned.get(id(array))
+            if address is None:
+                staging[...] = array
+                address = self._pinned[id(staging)]
+            if address != self._bound[position]:
+                self._set_bytes(FIRST_INPUT_ARGUMENT + position, struct.pack("Q", address))
+                self._bound[position] = address
+
+    def start(self) -> None:
+        self._status[0] = _RUNNING
+        self._launch = cl.enqueue_nd_range_kernel(self._queue, self._kernel, self._grid, self._group)
+        self._queue.flush()
+
+    def finish(self) -> None:
+        status = self._status
+        for _ in _POLLS:
+            if status[0]:
+                break
+        else:
+            self._launch.wait()
+        if status[0] != _DONE:
+            raise DeviceError("a kernel timed out while it waited for other work-groups")
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        self._bind(inputs)
+        self.start()
+        self.finish()
+        return [result.copy() for result in self.results]
+
+    def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
+        self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 1))
+        began = time.perf_counter_ns()
+        self._bind(inputs)
+        bound = time.perf_counter_ns()
+        self.start()
+        self.finish()
+        finished = time.perf_counter_ns()
+        outputs = [result.copy() for result in self.results]
+        ended = time.perf_counter_ns()
+        self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 0))
+        cl.enqueue_copy(self._queue, self._clocks, self._progress, src_offset=CLOCKS_OFFSET)
+        # The two clocks share no origin: all the host's time outside the steps is put before them.
+        ends = (self._clocks - self._clocks.max() + finished - began).tolist()
+        timeline = Timeline()
+        timeline.transfer(
+            bound - began,
+            "inputs to pinned memory",
+            sum(a.nbytes for a in inputs if id(a) not in self._pinned),
+        )
+        timeline.overhead(ends[0], "launch and wait")
+        for call, end in zip(self.executable.calls, ends[1:], strict=True):
+            timeline.call(end, call)
+        timeline.transfer(ended - began, "outputs to the caller", sum(array.nbytes for array in outputs))
+        return outputs, timeline.events
