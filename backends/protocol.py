@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from armnn_cli.network import Graph, Layer, Rounding
+from armnn_cli.network.quantization.dynamic_range import DynamicRange
 
 Arrays = Sequence[np.ndarray]
 
@@ -27,6 +28,8 @@ class BackendOptions:
     tuning_path: Path | None = None
     cached_network: Path | None = None
     save_cached_network: bool = False
+    dynamic_range: DynamicRange | None = None
+    """The runtime writes this into the layers' options, so backends need not read it."""
 
 
 @dataclass(frozen=True)

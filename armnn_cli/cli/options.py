@@ -139,6 +139,12 @@ BACKENDS = [
         ("litert", "micro"),
         default="litert",
     ),
+    choice(
+        "--dynamic-range",
+        "How float inputs are rounded for integer weights. By default as the file says; "
+        "XNNPACK's way is asymmetric.",
+        ("symmetric", "asymmetric"),
+    ),
     flag("--fp16-turbo-mode fp16", "Hold float32 weights and activations as float16."),
     flag("--enable-fast-math fast_math", "Allow faster, less exact float arithmetic."),
     flag("--no-fusion", "Keep each operator apart, so that a profile has a row for each."),

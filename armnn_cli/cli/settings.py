@@ -53,6 +53,7 @@ class Settings:
     device: int | None
     threads: int
     rounding: Literal["litert", "micro"]
+    dynamic_range: Literal["symmetric", "asymmetric"] | None
     fp16: bool
     fast_math: bool
     no_fusion: bool
@@ -116,6 +117,7 @@ class Settings:
         """The fields of `BackendOptions`, which are also keywords of `armnn_cli.load`."""
         return {
             "rounding": self.rounding,
+            "dynamic_range": self.dynamic_range,
             "fp16": self.fp16,
             "fast_math": self.fast_math,
             "fusion": not self.no_fusion,

@@ -5,6 +5,7 @@ from typing import Any, get_args
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import InputError
 from armnn_cli.network import Rounding
+from armnn_cli.network.quantization.dynamic_range import DynamicRange
 from armnn_cli.parsers.source import Source
 from armnn_cli.runtime.entry import InputShapes, find_entry
 from armnn_cli.runtime.model import Model
@@ -48,6 +49,8 @@ def describe(
 def _checked(options: BackendOptions) -> BackendOptions:
     if options.rounding not in get_args(Rounding):
         raise InputError(f"rounding is {' or '.join(get_args(Rounding))}, not {options.rounding!r}")
+    if options.dynamic_range not in (None, *get_args(DynamicRange)):
+        raise InputError(f"dynamic_range is symmetric or asymmetric, not {options.dynamic_range!r}")
     if options.threads is not None and options.threads < 1:
         raise InputError(f"cannot run on {options.threads} threads")
     if options.save_cached_network and options.cached_network is None:

@@ -13,6 +13,7 @@ from typing import Any
 from armnn_cli.backends.protocol import Backend, BackendOptions
 from armnn_cli.errors import ArmnnError, DeviceError, InputError, ModelError, UnsupportedError
 from armnn_cli.network import Graph, Tensor
+from armnn_cli.network.quantization import dynamic_range
 from armnn_cli.optimizer import RUNTIME, assign, optimize, partition, require_supported, specialise
 from armnn_cli.optimizer.resources import Resources, is_stateful
 from armnn_cli.parsers import parse
@@ -33,6 +34,8 @@ class Model:
         start = perf_counter()
         with memory_errors():
             self.network = parse(source)
+        if options.dynamic_range:
+            dynamic_range.impose(self.network, options.dynamic_range)
         self._parse_ms = _milliseconds_since(start)
         self._file = _ModelFile(source) if isinstance(source, str | os.PathLike) else None
         self.stateful = is_stateful(self.network)

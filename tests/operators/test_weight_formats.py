@@ -59,6 +59,37 @@ def test_dynamic_range_batch_matmul_is_near_the_float_product(asymmetric, comput
     assert_same(outputs, [values @ np.float32(weights.data * weights.scale)], 1e-2)
 
 
+def dynamic_range_model(asymmetric):
+    rng, model = np.random.default_rng(0), ModelBuilder()
+    x, bias = model.input((2, 5, 5, 8)), random_array(rng, (16,), "float32")
+    dense = [x, integer_weights(rng, (16, 8), "int8", 0), bias]
+    # LiteRT rounds a convolution's input symmetrically if all its filters have the same scale.
+    scales = [0.01] * 15 + [0.0100001 if asymmetric else 0.01]
+    filters = constant(rng.integers(-127, 128, (16, 3, 3, 8)), "int8", scale=scales)
+    data = model.build(
+        model.op("FULLY_CONNECTED", dense, keep_num_dims=True, asymmetric_quantize_inputs=asymmetric),
+        model.op("CONV_2D", [x, filters, bias]),
+    )
+    return data, random_array(rng, x.shape, "float32") + 2
+
+
+def test_asymmetric_rounding_on_request_is_that_of_xnnpack(compute):
+    data, values = dynamic_range_model(asymmetric=False)
+    outputs = armnn_cli.load(data, dynamic_range="asymmetric", **compute).run(values)
+    assert_same(outputs[:1], Oracle(data, OpResolverType.AUTO).run(values)[:1], 1e-4)
+    assert_same(
+        outputs, Oracle(dynamic_range_model(asymmetric=True)[0], OpResolverType.AUTO).run(values), 1e-4
+    )
+    for output, as_the_file_says in zip(outputs, Oracle(data).run(values), strict=True):
+        assert np.abs(output - as_the_file_says).max() > 1e-2
+
+
+def test_symmetric_rounding_on_request(compute):
+    data, values = dynamic_range_model(asymmetric=True)
+    outputs = armnn_cli.load(data, dynamic_range="symmetric", **compute).run(values)
+    assert_same(outputs, Oracle(dynamic_range_model(asymmetric=False)[0]).run(values), 1e-4)
+
+
 def test_blockwise_int4_weights(compute_with_fallback):
     """Only LiteRT's optimized kernel takes them."""
     rng, model = np.random.default_rng(0), ModelBuilder()

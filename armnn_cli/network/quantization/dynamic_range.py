@@ -1,11 +1,17 @@
 """Layers with float inputs and integer weights, which quantize their inputs to int8 as they run."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from armnn_cli.network.graph import Layer
+from armnn_cli.network.graph import Layer, Network
 from armnn_cli.network.quantization.fixed_point import round_half_away
+
+DynamicRange = Literal["symmetric", "asymmetric"]
+"""Whether a float input is quantized around zero, or from its least to its greatest value."""
+
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +22,18 @@ class QuantizedRows:
     scales: np.ndarray
 
 
+def impose(network: Network, dynamic_range: DynamicRange) -> None:
+    """Have all layers quantize their float inputs in this way, whatever the file says."""
+    for layer in (layer for graph in network.graphs for layer in graph.layers):
+        if layer.op in _CONVOLUTIONS or "asymmetric_quantize_inputs" in layer.options:
+            layer.options["dynamic_range"] = dynamic_range
+            layer.options["asymmetric_quantize_inputs"] = dynamic_range == "asymmetric"
+
+
 def is_asymmetric(layer: Layer) -> bool:
     """Whether the layer's input is quantized over its range, rather than symmetrically around zero."""
+    if imposed := layer.options.get("dynamic_range"):
+        return bool(imposed == "asymmetric")
     quantization = layer.inputs[1].quantization
     if layer.op in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV") or (quantization and quantization.block_size):
         return True
