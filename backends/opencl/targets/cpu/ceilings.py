@@ -8,9 +8,10 @@ import numpy as np
 from armnn_cli.backends.opencl.codegen.linker import Image, Step
 from armnn_cli.backends.opencl.ir.expr import Buffer, bitcast, lanes, load, reduce, variable
 from armnn_cli.backends.opencl.ir.stages import Port, Program, Store
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT, dot
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import counting
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import FLOAT, SHORT, Product, dot
+from armnn_cli.backends.opencl.targets.cpu.kernels.product import Product
 from armnn_cli.backends.opencl.targets.cpu.linking import link_steps
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.backends.protocol import Ceilings, Workload

@@ -8,6 +8,7 @@ from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.ir.expr import TRUE
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels import winograd
 from armnn_cli.backends.opencl.targets.cpu.kernels.chain import Chain, window_step
 from armnn_cli.backends.opencl.targets.cpu.kernels.convolution import Convolver, convolution_step
@@ -15,7 +16,6 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.maps import map_step
 from armnn_cli.backends.opencl.targets.cpu.kernels.matrices import is_worth_packing, matrix_step
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import left_type
 from armnn_cli.backends.opencl.targets.cpu.kernels.prescaling import prescaled
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import can_be_padded, is_pointwise
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import MEMORY_BYTES_PER_CYCLE
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor

@@ -2,36 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from armnn_cli.backends.opencl.driver import Device, cpus
+from armnn_cli.backends.opencl.targets.cpu.isa import INSTRUCTION_SETS
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import InstructionSet
 from armnn_cli.backends.opencl.targets.cpu.runtime.source import library
 
 MIN_TILE_CYCLES = 4000
 """Below this, handing work to another core costs more than it saves."""
 TILES_PER_WORKER = 4
-
-
-@dataclass(frozen=True)
-class InstructionSet:
-    """Code made for any of these is correct everywhere: dot.cl spells out what a processor lacks."""
-
-    lanes: int
-    """How many 32-bit values a vector register holds."""
-    registers: int
-    quad_type: np.dtype | None = None
-    """The type of activations that one instruction multiplies by int8 weights, four to a lane."""
-
-
-INSTRUCTION_SETS = {
-    "avx512_vnni": InstructionSet(16, 32, np.dtype(np.uint8)),
-    "avx512": InstructionSet(16, 32),
-    "avx_vnni": InstructionSet(8, 16, np.dtype(np.uint8)),
-    "avx2": InstructionSet(8, 16),
-    "neon_dot": InstructionSet(4, 32, np.dtype(np.int8)),
-    "neon": InstructionSet(4, 32),
-    "plain": InstructionSet(4, 16),
-}
 _WITH_VNNI = {"avx512": "avx512_vnni", "avx2": "avx_vnni"}
 """These are also the flags by which Linux reports them."""
 

@@ -18,6 +18,7 @@ from armnn_cli.backends.opencl.ir.expr import (
 )
 from armnn_cli.backends.opencl.ir.indexing import stride_along, unflatten
 from armnn_cli.backends.opencl.ir.stages import MatrixProduct, Store
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
@@ -28,7 +29,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     share,
     vector_width,
 )
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import FLOAT, SHORT, Operand, Product
+from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 

@@ -11,8 +11,9 @@ from armnn_cli.backends.opencl.execution.pages import release_pages
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, lanes, load
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Window
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import FLOAT, SHORT, Operand, Product
+from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _INT8 = np.dtype(np.int8)

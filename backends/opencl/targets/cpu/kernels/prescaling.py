@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import bounded, rewriter, terms
 from armnn_cli.backends.opencl.ir.stages import Convolution, Window
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import SHORT
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import SHORT
 
 _MOST_FACTOR = 4
 

@@ -13,11 +13,11 @@ import numpy as np
 from armnn_cli.backends.opencl.ir.expr import INT_MIN, Buffer, Expr, apply, const, load
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Window
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, LANE_BYTES, dot
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import multiply_add
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import ceil_div
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import left_type
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import FLOAT, LANE_BYTES, dot
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 INT = np.dtype(np.int32)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from armnn_cli.backends.opencl.ir.expr import Expr, lanes, load
 from armnn_cli.backends.opencl.ir.stages import Window
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import LANE_BYTES
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, operations
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
@@ -14,7 +15,6 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     snug_width,
     vector_width,
 )
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import LANE_BYTES
 from armnn_cli.backends.opencl.targets.cpu.kernels.ring import Producer, Ring, plane_size
 from armnn_cli.backends.opencl.targets.cpu.kernels.taps import Taps
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor

@@ -13,6 +13,7 @@ from armnn_cli.backends.opencl.execution.pages import release_pages
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Store
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, apart
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     block_start,
@@ -22,7 +23,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     snug_width,
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights, offset_biases
-from armnn_cli.backends.opencl.targets.cpu.kernels.product import FLOAT, SHORT, Operand, Product
+from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut
 from armnn_cli.backends.opencl.targets.cpu.kernels.winograd_transforms import TAPS, Transforms, both_ways

@@ -1,0 +1,104 @@
+"""The interface between a product and an instruction set, with a micro-kernel that suits any processor.
+
+A micro-kernel keeps a block of sums in registers: `rows` rows by `vectors` vectors of columns. At each turn
+of the loop over depth it adds `pack` products to every sum. It takes weights as [turns, columns, pack].
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
+from armnn_cli.backends.opencl.ir.expr import Type
+
+if TYPE_CHECKING:
+    from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+
+FLOAT, SHORT = np.dtype(np.float32), np.dtype(np.int16)
+LANE_BYTES = 4
+
+Block = list[list[str]]
+"""C expressions by row and vector."""
+Weights = Callable[[int], str]
+"""Loads one of a turn's registers of weights, by its number, unless that is done, and gives its name."""
+
+
+def dot(dtype: np.dtype, total: str, left: str, right: str) -> str:
+    """A statement that adds to each lane of a variable the products of that lane's values. See dot.cl."""
+    return f"DOT_{STORAGE[dtype.name].upper()}({total}, {left}, {right});"
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    """Code made for any of these is correct everywhere: the macros spell out what a processor lacks."""
+
+    lanes: int
+    """How many 32-bit values a vector register holds."""
+    registers: int
+    quad_type: np.dtype | None = None
+    """The type of activations that can be multiplied by int8 weights four to a lane."""
+
+    def micro_kernel(self, dtype: np.dtype) -> "MicroKernel":
+        """For activations of that type: `FLOAT`, `SHORT` or `quad_type`."""
+        return MicroKernel(self, dtype)
+
+
+@dataclass(frozen=True)
+class MicroKernel:
+    """Broadcasts a word of each row to all lanes, and multiplies it by each vector of weights."""
+
+    instructions: InstructionSet
+    dtype: np.dtype
+
+    @property
+    def type(self) -> Type:
+        """Of the sums."""
+        return "float" if self.dtype == FLOAT else "int"
+
+    @property
+    def word(self) -> Type:
+        """What holds the values that a turn takes from a row."""
+        return self.type
+
+    @property
+    def pack(self) -> int:
+        """How many values along the depth a turn takes."""
+        return LANE_BYTES // self.dtype.itemsize
+
+    @property
+    def registers_per_vector(self) -> int:
+        """How many registers of weights a turn takes for each vector of columns."""
+        return self.pack * self.dtype.itemsize // LANE_BYTES
+
+    def fits(self, rows: int, vectors: int) -> bool:
+        """Whether a block and its operands stay in registers."""
+        operands = (vectors if rows > 1 else 1) + self._instructions_per_dot
+        return rows * vectors + operands <= self.instructions.registers
+
+    def turn_cycles(self, rows: int, vectors: int) -> float:
+        dots, loads = rows * vectors, rows + vectors
+        # A core does two fused multiply-adds a cycle, each ready four later, or three simpler operations.
+        arithmetic = max(dots / 2, 4) if self._instructions_per_dot == 1 else dots * 2 / 3
+        return max(arithmetic, loads / 2) + (loads + vectors) / 20 + 0.1
+
+    def begin(self, code: "CpuEmitter", starts: Block) -> Block:
+        """Declare the accumulators, for sums that start from these vectors."""
+        return [[code.mutable(start, self.type, self.instructions.lanes) for start in row] for row in starts]
+
+    def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], weights: Weights) -> None:
+        """`words` has a C expression of type `word` for each row."""
+        width = self.instructions.lanes
+        for row, word in zip(accumulators, words, strict=True):
+            spread = code.value(code.let(f"({c_type(self.type, width)})({word})", None, self.type, width))
+            for vector, name in enumerate(row):
+                code.line(dot(self.dtype, name, spread, weights(vector)))
+
+    def end(self, accumulators: Block, rows: int) -> Block:
+        """The sums."""
+        return accumulators
+
+    @property
+    def _instructions_per_dot(self) -> int:
+        return 2 if self.dtype == SHORT and self.instructions.quad_type is None else 1
