@@ -3,11 +3,11 @@
 import io
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from armnn_cli.errors import ModelError
-from armnn_cli.network import limits
+from armnn_cli.network import FedBack, limits
 from armnn_cli.parsers import schema
 from armnn_cli.parsers.source import Source, buffer_bytes, open_model
 from armnn_cli.parsers.tables import Field, Flatbuffer, Table
@@ -85,6 +85,14 @@ class Metadata:
     version: str = ""
     author: str = ""
     license: str = ""
+
+    def without(self, state: FedBack | None) -> "Metadata":
+        """For the inputs and outputs that feedback has left."""
+        if state is None:
+            return self
+        inputs = tuple(each for at, each in enumerate(self.inputs) if at not in state.inputs)
+        outputs = tuple(each for at, each in enumerate(self.outputs) if at not in state.outputs)
+        return replace(self, inputs=inputs, outputs=outputs)
 
 
 def read_metadata(source: Source, subgraph: int = 0) -> Metadata:

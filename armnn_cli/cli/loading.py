@@ -14,6 +14,7 @@ from armnn_cli.parsers import parse
 from armnn_cli.parsers.metadata import Metadata, read_metadata
 from armnn_cli.runtime import Session, load
 from armnn_cli.runtime.entry import find_entry
+from armnn_cli.runtime.feedback import Feedback, feed_back
 
 _OTHER_MODELS = {".armnn": "Arm NN's serialized", ".onnx": "ONNX"}
 
@@ -28,6 +29,7 @@ def load_keywords(settings: Settings) -> dict[str, Any]:
         "signature": settings.signature,
         "subgraph": settings.subgraph,
         "input_shapes": _input_shapes(settings),
+        "feedback": settings.feedback,
         **settings.backend_options(),
     }
 
@@ -51,6 +53,8 @@ def _input_shapes(settings: Settings) -> Sequence[tuple[int, ...]] | None:
     if len(shapes) != len(names):
         raise InputError(f"-s has {len(shapes)} shapes for the {len(names)} inputs that -i names")
     network = parse(_source(settings.model))
+    if settings.feedback:
+        feed_back(network, Feedback(settings.feedback, settings.signature, settings.subgraph, None))
     entry = find_entry(network, settings.signature, settings.subgraph, None)
     graph = network.graphs[entry.index]
     order = _input_order(names, Ports(entry.inputs, graph.inputs, network.signatures.values(), "input"))
@@ -112,4 +116,5 @@ class LoadedModel:
 
     @cached_property
     def metadata(self) -> Metadata:
-        return read_metadata(_source(self._settings.model), self.session.graph_index)
+        index, network = self.session.graph_index, self.session.network
+        return read_metadata(_source(self._settings.model), index).without(network.fed_back.get(index))

@@ -55,6 +55,20 @@ class Shapes(click.ParamType):
         return tuple(tuple(map(int, shape)) for shape in shapes)
 
 
+class FeedbackPairs(click.ParamType):
+    name = "pairs"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "auto":
+            return value
+        pairs = [[name.strip() for name in item.split("=")] for item in value.split(",")]
+        if not all(len(pair) == 2 and all(pair) for pair in pairs):
+            self.fail(f"'{value}' is not auto, or a list of pairs such as state_out=state_in", param, ctx)
+        if len(dict(pairs)) < len(pairs):
+            self.fail("an output is named twice", param, ctx)
+        return dict(pairs)
+
+
 class MeanAndDeviation(click.ParamType):
     name = "mean,std"
 

@@ -28,6 +28,7 @@ def show_info(settings: Settings) -> None:
     assignment = describe(settings.model, **load_keywords(settings))
     try:
         metadata = read_metadata(settings.model, assignment.entry.index)
+        metadata = metadata.without(assignment.network.fed_back.get(assignment.entry.index))
     except ModelError as error:
         console.note(str(error))
         metadata = None

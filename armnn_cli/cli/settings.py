@@ -46,6 +46,7 @@ class Settings:
     iterations: int | None
     workers: int
     threshold_ms: float
+    feedback: str | dict[str, str] | None
     keep_state: bool
     keep_going: bool
 

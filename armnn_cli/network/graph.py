@@ -76,6 +76,15 @@ class Signature:
     outputs: dict[str, Tensor]
 
 
+@dataclass(frozen=True)
+class FedBack:
+    """The inputs and outputs that a graph has in the file, but that feedback has made state of."""
+
+    inputs: frozenset[int] = frozenset()
+    outputs: frozenset[int] = frozenset()
+    input_names: frozenset[str] = frozenset()
+
+
 @dataclass(eq=False)
 class Network:
     """A whole model. Control-flow layers name other graphs by their index in `graphs`."""
@@ -85,3 +94,5 @@ class Network:
     description: str = ""
     operator_names: list[list[str]] = field(default_factory=list)
     """For each graph, the name of each of the file's operators: what `Layer.operators` points into."""
+    fed_back: dict[int, FedBack] = field(default_factory=dict)
+    """By graph."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn_cli.errors import InputError
-from armnn_cli.network import Network, Shape, Tensor
+from armnn_cli.network import FedBack, Network, Shape, Tensor
 
 InputShapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int] | None]
 """By input name, or in the inputs' order with None for one that keeps its shape."""
@@ -58,9 +58,17 @@ def find_entry(
         for tensors in (graph.inputs, graph.outputs)
     )
     if shapes is not None:
-        _resize(inputs, shapes)
+        _resize(inputs, _without_state(shapes, len(inputs), network.fed_back.get(index, FedBack())))
     is_open = any(-1 in (tensor.signature or ())[1:] for tensor in inputs)
     return Entry(index, inputs, outputs, awaits_shapes=is_open and shapes is None)
+
+
+def _without_state(shapes: InputShapes, count: int, fed: FedBack) -> InputShapes:
+    """Callers may also give the shapes of inputs that are fed back."""
+    if isinstance(shapes, Mapping):
+        return {name: shape for name, shape in shapes.items() if name not in fed.input_names}
+    skipped = fed.inputs if len(shapes) == count + len(fed.inputs) else ()
+    return [shape for position, shape in enumerate(shapes) if position not in skipped]
 
 
 def _resize(inputs: list[Tensor], shapes: InputShapes) -> None:

@@ -8,6 +8,7 @@ from armnn_cli.network import Rounding
 from armnn_cli.network.quantization.dynamic_range import DynamicRange
 from armnn_cli.parsers.source import Source
 from armnn_cli.runtime.entry import InputShapes, find_entry
+from armnn_cli.runtime.feedback import Feedback, Pairs
 from armnn_cli.runtime.model import Model
 from armnn_cli.runtime.plan import Assignment
 from armnn_cli.runtime.selection import Compute
@@ -21,13 +22,15 @@ def load(
     signature: str | None = None,
     subgraph: int | None = None,
     input_shapes: InputShapes | None = None,
+    feedback: Pairs | None = None,
     **options: Any,
 ) -> Session:
     """Parse, optimize and compile a .tflite file, given as a path or as bytes.
 
     `compute` lists backend ids, best first; `options` are the fields of `BackendOptions`.
     """
-    loaded = Model(model, compute, _checked(BackendOptions(**options)))
+    fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
+    loaded = Model(model, compute, _checked(BackendOptions(**options)), fed)
     return Session(loaded, find_entry(loaded.network, signature, subgraph, input_shapes))
 
 
@@ -38,10 +41,12 @@ def describe(
     signature: str | None = None,
     subgraph: int | None = None,
     input_shapes: InputShapes | None = None,
+    feedback: Pairs | None = None,
     **options: Any,
 ) -> Assignment:
     """As `load`, but it compiles nothing, and a layer that no backend takes is no error."""
-    loaded = Model(model, compute, _checked(BackendOptions(**options)))
+    fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
+    loaded = Model(model, compute, _checked(BackendOptions(**options)), fed)
     entry = find_entry(loaded.network, signature, subgraph, input_shapes)
     return loaded.preview(entry)
 

@@ -20,6 +20,7 @@ from armnn_cli.parsers import parse
 from armnn_cli.parsers.source import Source
 from armnn_cli.runtime import forking
 from armnn_cli.runtime.entry import Entry
+from armnn_cli.runtime.feedback import Feedback, feed_back
 from armnn_cli.runtime.plan import Assignment, Plan
 from armnn_cli.runtime.program import CompiledPart
 from armnn_cli.runtime.selection import Compute, open_backends
@@ -29,13 +30,17 @@ log = logging.getLogger("armnn_cli")
 
 
 class Model:
-    def __init__(self, source: Source, compute: Compute, options: BackendOptions) -> None:
-        self.source, self.options, self._compute = source, options, compute
+    def __init__(
+        self, source: Source, compute: Compute, options: BackendOptions, feedback: Feedback | None = None
+    ) -> None:
+        self.source, self.options, self._compute, self._feedback = source, options, compute, feedback
         start = perf_counter()
         with memory_errors():
             self.network = parse(source)
         if options.dynamic_range:
             dynamic_range.impose(self.network, options.dynamic_range)
+        if feedback:
+            feed_back(self.network, feedback)
         self._parse_ms = _milliseconds_since(start)
         self._file = _ModelFile(source) if isinstance(source, str | os.PathLike) else None
         self.stateful = is_stateful(self.network)
@@ -94,7 +99,7 @@ class Model:
         """The model travels as its bytes and its state, and is compiled again where it arrives."""
         content = self._file.read() if self._file else self.source
         options = replace(self.options, save_cached_network=False)
-        return Model, (content, self._compute, options), {"values": self.state.values}
+        return Model, (content, self._compute, options, self._feedback), {"values": self.state.values}
 
     def __setstate__(self, saved: dict[str, Values]) -> None:
         self.state.values = saved["values"]
