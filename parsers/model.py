@@ -35,6 +35,7 @@ def parse(source: Source) -> Network:
             raise error.within(f"subgraph {index}") if index else error from None
     for table in model.tables("signature_defs", schema.layout("SignatureDef")):
         network.signatures[table.string("signature_key")] = _signature(table, subgraphs, network.graphs)
+    network.weight_bytes = sum(reader.buffer_sizes.values())
     translate_stablehlo(network)
     validate(network)
     return network

@@ -29,6 +29,8 @@ class TensorReader:
     def __init__(self, model: Table) -> None:
         self._buffers = model.tables("buffers", schema.layout("Buffer"))
         self._unpacked_bytes = 0
+        self.buffer_sizes: dict[int, int] = {}
+        """Of the buffers that tensors use, by their address."""
 
     def read(self, tables: list[Table]) -> list[Tensor]:
         tensors = []
@@ -69,6 +71,7 @@ class TensorReader:
         sparsity = table.table("sparsity", schema.layout("SparsityParameters"))
         if not (data or sparsity):
             return None
+        self.buffer_sizes[np.frombuffer(data, np.uint8).ctypes.data] = len(data)
         if tensor.dtype.hasobject:
             table.file.charge(len(data))
         tensor.sparse = sparsity is not None

@@ -168,6 +168,11 @@ REPORTS = [
         multiple=True,
     ),
     choice("--sort", "The order of the profile's rows.", SORT_KEYS),
+    choice(
+        "--group-by",
+        "How reports add up their rows. By default, by module if they would pass 200 lines.",
+        ("module", "operator", "none"),
+    ),
     file("--baseline", "Show each layer's change against an earlier .json profile."),
     option(
         "--max-regression",

@@ -35,7 +35,9 @@ def show_info(settings: Settings) -> None:
     if settings.json:
         console.show(saved.json_text(info.info_document(assignment, settings.model.name, metadata)))
     else:
-        console.show(info.info_text(assignment, settings.model.name, metadata, terminal_width()))
+        console.show(
+            info.info_text(assignment, settings.model.name, metadata, terminal_width(), settings.group_by)
+        )
 
 
 def write_dot(session: Session, settings: Settings, files: FileWriter) -> None:
@@ -103,7 +105,9 @@ def _profile_report(profile: Profile, changes: Changes | None, settings: Setting
     if settings.json:
         return saved.json_text(saved.profile_document(profile, changes))
     subdued = (lambda line: click.style(line, dim=True)) if sys.stdout.isatty() else str
-    return table.profile_table(profile, terminal_width(), settings.sort or "order", changes, subdued)
+    return table.profile_table(
+        profile, terminal_width(), settings.sort or "order", changes, subdued, settings.group_by
+    )
 
 
 def _check_limits(benchmark: Benchmark, changes: Changes | None, settings: Settings) -> None:

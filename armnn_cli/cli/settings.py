@@ -69,6 +69,7 @@ class Settings:
     profile: bool
     profile_outputs: tuple[Path, ...]
     sort: str | None
+    group_by: str | None
     baseline: Path | None
     max_regression: float | None
     event_profile: bool

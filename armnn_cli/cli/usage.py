@@ -23,7 +23,7 @@ def make_settings(paths: tuple[str, ...], model_path: Path | None, **values: Any
         values["output_files"] = ()
     if values["output_format"] == "json" and not values["output_files"]:
         values["json"] = True
-    if values["baseline"] or values["sort"]:
+    if values["baseline"] or values["sort"] or (values["group_by"] and not values["info"]):
         values["profile"] = True
 
     settings = Settings(model=model, inputs=inputs, model_by_flag=model_path is not None, **values)

@@ -19,6 +19,20 @@ def macs(layer: Layer) -> int:
     return count(layer)
 
 
+def has_macs(layer: Layer) -> bool:
+    return layer.op in _MAC_RULES
+
+
+def reads_in_part(layer: Layer) -> bool:
+    """Whether it leaves some of an input unread, as a look-up does."""
+    return not layer.dynamic and any(_bytes_read(layer, t) < stored_bytes(t) for t in layer.given_inputs)
+
+
+def stored_bytes(tensor: Tensor) -> int:
+    """With int4 and int2 values packed; 0 while its shape is unknown."""
+    return 0 if tensor.dynamic else _bytes_of(tensor.size, tensor)
+
+
 def traffic(layers: Sequence[Layer]) -> int:
     """The least bytes that the layers read and write when run as one: what they pass on inside is free."""
     written = {tensor for layer in layers for tensor in layer.outputs}
@@ -27,11 +41,11 @@ def traffic(layers: Sequence[Layer]) -> int:
         for tensor in layer.given_inputs:
             read[tensor] = max(read.get(tensor, 0), _bytes_read(layer, tensor))
     incoming = sum(size for tensor, size in read.items() if tensor not in written)
-    return incoming + sum(_known_bytes(tensor) for tensor in written if tensor not in read)
+    return incoming + sum(stored_bytes(tensor) for tensor in written if tensor not in read)
 
 
-def _known_bytes(tensor: Tensor) -> int:
-    return 0 if tensor.dynamic else tensor.nbytes
+def _bytes_of(count: int, tensor: Tensor) -> int:
+    return -(-count * (tensor.packed_bits or 8 * tensor.dtype.itemsize) // 8)
 
 
 def _bytes_read(layer: Layer, tensor: Tensor) -> int:
@@ -39,8 +53,8 @@ def _bytes_read(layer: Layer, tensor: Tensor) -> int:
         return 0
     table = _PICKS_FROM_INPUT.get(layer.op)
     if table is not None and tensor is layer.inputs[table] and not layer.output.dynamic:
-        return min(_known_bytes(tensor), layer.output.size * tensor.dtype.itemsize)
-    return _known_bytes(tensor)
+        return min(stored_bytes(tensor), _bytes_of(layer.output.size, tensor))
+    return stored_bytes(tensor)
 
 
 def _per_output(taps: slice) -> Callable[[Layer], int]:

@@ -1,6 +1,7 @@
 """Layers, the graphs that they form, and a model's set of graphs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from armnn_cli.network.tensor import ABSENT, Tensor
@@ -96,3 +97,11 @@ class Network:
     """For each graph, the name of each of the file's operators: what `Layer.operators` points into."""
     fed_back: dict[int, FedBack] = field(default_factory=dict)
     """By graph."""
+    weight_bytes: int = 0
+    """What the constants take in the file, in which several tensors may share one buffer."""
+
+    @cached_property
+    def composites(self) -> dict[tuple[int, int], str]:
+        """The name of each composite operator, by its graph's index and its own."""
+        layers = ((index, layer) for index, graph in enumerate(self.graphs) for layer in graph.layers)
+        return {(index, layer.operators[0]): layer.composite for index, layer in layers if layer.composite}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from armnn_cli.backends.protocol import Backend
 from armnn_cli.network import Layer, Network
+from armnn_cli.profiling.modules import ModulePaths
 from armnn_cli.profiling.records import Fallback, Operator, Row
 from armnn_cli.runtime import Assignment
 
@@ -11,12 +12,12 @@ from armnn_cli.runtime import Assignment
 def operators_of(network: Network, graph: int, layers: Iterable[Layer]) -> tuple[Operator, ...]:
     """The file's operators that these layers of a graph stand for, in the file's order."""
     numbers = sorted({number for layer in layers for number in layer.operators})
-    return tuple(Operator(graph, number, network.operator_names[graph][number]) for number in numbers)
+    return tuple(_file_operator(network, graph, number) for number in numbers)
 
 
 def operator_of(graph: int, layer: Layer) -> Operator:
     """What a layer is known by. One that the file does not spell out has no number."""
-    return Operator(graph, layer.operators[0] if layer.operators else None, layer.op)
+    return Operator(graph, layer.operators[0] if layer.operators else None, layer.op, layer.composite)
 
 
 def all_layers(assignment: Assignment) -> Iterator[tuple[int, Layer]]:
@@ -35,12 +36,24 @@ def running_backends(assignment: Assignment) -> list[Backend]:
     return [backend for backend in assignment.backends if backend.id in used] or assignment.backends[:1]
 
 
+def module_paths(assignment: Assignment) -> ModulePaths:
+    return ModulePaths(layer for _, layer in all_layers(assignment))
+
+
+def file_operators(assignment: Assignment) -> list[Operator]:
+    """All those of the entry graph and of the graphs that it runs."""
+    network = assignment.network
+    return [
+        _file_operator(network, index, number)
+        for index in sorted({index for index, _ in assignment.graphs})
+        for number in range(len(network.operator_names[index]))
+    ]
+
+
 def folded_operators(assignment: Assignment) -> list[Operator]:
     """Those that no layer stands for."""
-    names, kept = assignment.network.operator_names, _kept_operators(assignment)
-    graphs = sorted({index for index, _ in assignment.graphs})
-    every = (Operator(index, number, name) for index in graphs for number, name in enumerate(names[index]))
-    return [operator for operator in every if operator not in kept]
+    kept = _kept_operators(assignment)
+    return [operator for operator in file_operators(assignment) if operator not in kept]
 
 
 def unused_operators(assignment: Assignment, rows: Iterable[Row]) -> list[Operator]:
@@ -54,6 +67,11 @@ def fallbacks(assignment: Assignment) -> list[Fallback]:
         for index, layer in all_layers(assignment)
         if (placement := assignment.placements[layer]).refusals
     ]
+
+
+def _file_operator(network: Network, graph: int, number: int) -> Operator:
+    composite = network.composites.get((graph, number), "")
+    return Operator(graph, number, network.operator_names[graph][number], composite)
 
 
 def _kept_operators(assignment: Assignment) -> set[Operator]:

@@ -18,6 +18,7 @@ class Timing:
     operators: tuple[Operator, ...]
     time_ms: float
     spread_ms: float
+    short_name: str
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class LayerChange(Change):
     """Where the two profiles fuse differently, this covers several rows of one or both."""
 
     name: str
+    short_name: str
     main: Operator
     operators: tuple[Operator, ...]
 
@@ -81,7 +83,10 @@ class Changes:
 
 
 def changes_since(baseline: Baseline, profile: Profile) -> Changes:
-    now = [Timing(row.name, row.main, row.operators, row.time_ms, row.spread_ms) for row in profile.layers]
+    now = [
+        Timing(row.name, row.main, row.operators, row.time_ms, row.spread_ms, row.short_name)
+        for row in profile.layers
+    ]
     operators = {*profile.folded, *profile.not_run, *(op for row in now for op in row.operators)}
     same_model = operators == baseline.operators
     keys = _keys(now, same_model) | _keys(baseline.layers, same_model)
@@ -116,6 +121,7 @@ def _layer_change(before: list[Timing], after: list[Timing]) -> LayerChange:
         after_ms=sum(row.time_ms for row in after) if after else None,
         noise_ms=sum(math.hypot(*(row.spread_ms for row in side)) for side in (before, after)),
         name=slowest.name,
+        short_name=slowest.short_name,
         main=slowest.main,
         operators=tuple(sorted({operator for row in shown for operator in row.operators})),
     )

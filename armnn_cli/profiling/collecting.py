@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from armnn_cli.backends.protocol import Ceilings
-from armnn_cli.network import Layer, Network, Tensor, cost
+from armnn_cli.network import Layer, Tensor, cost
 from armnn_cli.optimizer import ControlLayer
 from armnn_cli.profiling import roofline
-from armnn_cli.profiling.accounting import operator_of, operators_of
+from armnn_cli.profiling.accounting import module_paths, operator_of, operators_of
 from armnn_cli.profiling.grouping import connected_groups, grouped
 from armnn_cli.profiling.records import LIGHT_OPS, Part, Row, Span, spread
-from armnn_cli.runtime import Trace, TracedEvent
+from armnn_cli.runtime import Assignment, Trace, TracedEvent
 
 NS_PER_MS = 1e6
 
@@ -29,8 +29,8 @@ class _Series:
 
 
 class Collector:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, assignment: Assignment) -> None:
+        self._network, self._modules = assignment.network, module_paths(assignment)
         self._series: dict[Hashable, _Series] = {}
         self._typical = Trace(total_ns=math.inf)
         self.totals_ms: list[float] = []
@@ -93,19 +93,20 @@ class Collector:
         if isinstance(main, ControlLayer):
             calls, size = 1, 0  # Its events are the gaps between those of its subgraphs.
         else:
-            size = part.bytes or calls * cost.traffic(layers)
+            size = _bytes_moved(part.bytes, layers, calls)
         macs = calls * sum(map(cost.macs, layers))
         inputs, outputs = _border(layers)
         dtype = _working_type(main)
         bound, ceiling_ms = None, None
         if ceilings:
             bound, ceiling_ms = roofline.limit(ceilings, dtype, macs, size, len(events), part.time_ms)
-        multiplying = sorted({layer.op for layer in layers if cost.macs(layer)})
+        multiplying = sorted({layer.composite or layer.op for layer in layers if cost.macs(layer)})
         return Row(
             **vars(replace(part, name=main.name or main.op, bytes=size)),
             operators=operators_of(self._network, events[0].graph, layers),
             main=operator_of(events[0].graph, main),
-            family=" + ".join(multiplying) or main.op,
+            module=self._modules.of_fused(main, layers),
+            family=" + ".join(multiplying) or main.composite or main.op,
             method=", ".join(dict.fromkeys(event.label for event in events if event.label)),
             dtype=dtype,
             inputs=tuple(tensor.describe() for tensor in inputs),
@@ -116,6 +117,12 @@ class Collector:
             ceiling_ms=ceiling_ms,
             layer=main,
         )
+
+
+def _bytes_moved(reported: int, layers: Sequence[Layer], calls: int) -> int:
+    """A backend reports the whole of each buffer that a step is given, however little of it is read."""
+    least = calls * cost.traffic(layers)
+    return min(reported, least) if reported and any(map(cost.reads_in_part, layers)) else reported or least
 
 
 def _border(layers: Sequence[Layer]) -> tuple[list[Tensor], list[Tensor]]:

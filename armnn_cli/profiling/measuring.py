@@ -33,7 +33,7 @@ def profile_session(session: Session, arrays: Sequence[Any] = (), runs: int | No
     """As `benchmark_session`, with as many profiled runs again."""
     with session.preserved_state():
         timer = _Timer(session, arrays, runs)
-        collector = Collector(timer.plan.network)
+        collector = Collector(timer.plan)
         session.trace(*timer.arrays)  # The clocks need a warm-up too.
         while wanted := timer.wanted():
             turn = min(wanted, timer.runs_per_turn)

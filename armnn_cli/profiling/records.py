@@ -8,6 +8,7 @@ import numpy as np
 
 from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.network import Layer
+from armnn_cli.profiling.modules import ModulePath, short_name
 
 Bound = Literal["compute", "memory", "launch"]
 LIGHT_OPS = frozenset({"CONCATENATION", "DEQUANTIZE", "EXPAND_DIMS", "PAD", "QUANTIZE", "RESHAPE", "SQUEEZE"})
@@ -54,12 +55,24 @@ class Benchmark:
         return next(iter(self.devices.values()))
 
 
-class Operator(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Operator:
     """One of the file's operators, or with no number a layer that stands for none."""
 
     graph: int
     number: int | None
     type: str
+    composite: str = field(default="", compare=False)
+    """The name of the composite that it is, or that it is a part of."""
+
+    @property
+    def label(self) -> str:
+        return self.composite or self.type
+
+    @property
+    def part(self) -> str:
+        """Its type, where the label names only the composite around it."""
+        return self.type if self.composite and self.type != "STABLEHLO_COMPOSITE" else ""
 
     @property
     def place(self) -> str:
@@ -69,7 +82,8 @@ class Operator(NamedTuple):
         return f"{self.graph}:{self.number}" if self.graph else str(self.number)
 
     def __str__(self) -> str:
-        return self.type if self.number is None else f"{self.type} {self.place}"
+        text = self.label if self.number is None else f"{self.label} {self.place}"
+        return f"{text} ({self.part})" if self.part else text
 
 
 class Fallback(NamedTuple):
@@ -103,8 +117,9 @@ class Row(Part):
     operators: tuple[Operator, ...]
     main: Operator
     """The operator that the row is known by: the one with most to do."""
+    module: ModulePath
     family: str
-    """What totals count it under: the types of its operators that have MACs, or else that of `main`."""
+    """What totals count it under: the labels of its operators that have MACs, or else that of `main`."""
     method: str
     dtype: str
     inputs: tuple[str, ...]
@@ -120,8 +135,12 @@ class Row(Part):
 
     @property
     def other_operators(self) -> list[Operator]:
-        others = (operator for operator in self.operators if operator != self.main)
+        others = (operator for operator in self.operators if operator.number != self.main.number)
         return sorted(others, key=lambda operator: operator.type in LIGHT_OPS)
+
+    @property
+    def short_name(self) -> str:
+        return short_name(self.name, self.module)
 
     @property
     def title(self) -> str:

@@ -133,7 +133,10 @@ def _bars(part: Part, spans: Sequence[Span], x: _Scale, top: float) -> Iterable[
 
 def _mark(profile: Profile, part: Part, colours: Palette, *shapes: Element) -> Element:
     """Shapes that tell what they stand for under the pointer, and lead to their row of the table."""
-    facts = [part.name, f"{duration(part.time_ms)}, {percent(profile.share(part.time_ms), 1)}"]
+    facts = [
+        part.short_name if isinstance(part, Row) else part.name,
+        f"{duration(part.time_ms)}, {percent(profile.share(part.time_ms), 1)}",
+    ]
     classes = f"mark {colour(colours, part)}"
     if not isinstance(part, Row):
         return tag("g", tag("title", " · ".join(facts)), *shapes, class_=classes)

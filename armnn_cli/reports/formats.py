@@ -17,18 +17,8 @@ Writer = Callable[[Profile, Changes | None], str]
 
 CSV_COLUMNS = (
     *("name", "type", "subgraph", "operators", "operator_types", "backend", "time_ms", "spread_ms", "share"),
-    *(
-        "macs",
-        "bytes",
-        "gflops",
-        "gbytes_per_s",
-        "bound",
-        "efficiency",
-        "calls",
-        "method",
-        "inputs",
-        "outputs",
-    ),
+    *("macs", "bytes", "gflops", "gbytes_per_s", "bound", "efficiency", "calls", "method"),
+    *("inputs", "outputs", "module", "composite"),
 )
 
 

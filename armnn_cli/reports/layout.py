@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from armnn_cli.text import printable
 
@@ -11,6 +11,8 @@ DEFAULT_WIDTH, MIN_WIDTH = 80, 60
 INDENT = "  "
 ELLIPSIS = "..."
 MIN_ELASTIC_WIDTH = 12
+MAX_LINES = 200
+MIN_LISTING_LINES = 20
 
 
 def terminal_width() -> int:
@@ -89,6 +91,20 @@ def fact_lines(facts: Sequence[tuple[str, str]], width: int) -> list[str]:
 def sections(*parts: Sequence[str]) -> str:
     """The parts that have any lines, with a blank line between them."""
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def fitted(report: Callable[[str, int], str], group_by: str | None) -> str:
+    """A report with every row if that fits in `MAX_LINES`, and else by module, unless `group_by` chooses.
+
+    `report` takes the grouping, and the lines that its list of modules may fill.
+    """
+    if group_by in (None, "none"):
+        whole = report("none", 0)
+        if group_by or whole.count("\n") < MAX_LINES:
+            return whole
+    group_by = group_by or "module"
+    spare = MAX_LINES - 1 - report(group_by, 1).count("\n")
+    return report(group_by, max(spare, MIN_LISTING_LINES))
 
 
 def _cell(text: str, alignment: str, width: int) -> str:

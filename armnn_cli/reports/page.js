@@ -20,10 +20,12 @@ for (const heading of document.querySelectorAll("th")) {
 }
 
 // A layer's row, its bar and its dot are lit together, and are filtered together.
-const viewsOf = (element) => document.querySelectorAll(`[data-row="${element.dataset.row}"]`);
-
+const views = new Map();
 for (const element of document.querySelectorAll("[data-row]")) {
-  const light = (on) => viewsOf(element).forEach((view) => view.classList.toggle("lit", on));
+  const same = views.get(element.dataset.row) ?? [];
+  views.set(element.dataset.row, same);
+  same.push(element);
+  const light = (on) => same.forEach((view) => view.classList.toggle("lit", on));
   element.addEventListener("pointerenter", () => light(true));
   element.addEventListener("pointerleave", () => light(false));
 }
@@ -32,6 +34,6 @@ document.getElementById("filter").addEventListener("input", (event) => {
   const wanted = event.target.value.trim().toLowerCase();
   for (const row of document.getElementById("layers").tBodies[0].rows) {
     const unwanted = !row.textContent.toLowerCase().includes(wanted);
-    viewsOf(row).forEach((view) => view.classList.toggle("unwanted", unwanted));
+    views.get(row.dataset.row).forEach((view) => view.classList.toggle("unwanted", unwanted));
   }
 });

@@ -25,7 +25,7 @@ def _slice(profile: Profile, span: Span, track: int) -> Document:
     # Whole nanoseconds, so that rounding never makes a slice overlap the next, which Perfetto would drop.
     start_ns, end_ns = round(span.start_ms * 1e6), round(span.end_ms * 1e6)
     return {
-        "name": f"{part.title} {part.name}" if isinstance(part, Row) else part.name,
+        "name": f"{part.title} {part.short_name}" if isinstance(part, Row) else part.name,
         "cat": part.kind,
         "ph": "X",
         "ts": start_ns / 1e3,

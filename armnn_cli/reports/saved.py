@@ -12,6 +12,7 @@ from typing import Any
 from armnn_cli import __version__
 from armnn_cli.errors import InputError
 from armnn_cli.profiling.baseline import Baseline, Change, Changes, Timing
+from armnn_cli.profiling.modules import short_name
 from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row
 
 FORMAT = "armnn-run profile"
@@ -59,7 +60,9 @@ def profile_document(profile: Profile, changes: Changes | None = None) -> Docume
 def row_document(profile: Profile, row: Row) -> Document:
     return {
         "name": row.name,
+        "module": ".".join(row.module),
         "type": row.main.type,
+        "composite": row.main.composite or None,
         "operator": row.main.number,
         "subgraph": row.main.graph,
         "operators": [operator.number for operator in row.operators],
@@ -79,7 +82,8 @@ def row_document(profile: Profile, row: Row) -> Document:
 
 
 def operator_document(operator: Operator) -> Document:
-    return {"subgraph": operator.graph, "operator": operator.number, "type": operator.type}
+    document = {"subgraph": operator.graph, "operator": operator.number, "type": operator.type}
+    return document | {"composite": operator.composite} if operator.composite else document
 
 
 def fallback_document(fallback: Fallback) -> Document:
@@ -151,7 +155,8 @@ def _timing(layer: Document) -> Timing:
     main = _operator(layer)
     numbered = zip(layer["operators"], layer["operator_types"], strict=True)
     operators = tuple(Operator(main.graph, int(number), str(name)) for number, name in numbered)
-    return Timing(str(layer["name"]), main, operators, _time(layer["time_ms"]), _time(layer["spread_ms"]))
+    name, times = str(layer["name"]), (_time(layer["time_ms"]), _time(layer["spread_ms"]))
+    return Timing(name, main, operators, *times, short_name(name, (str(layer.get("module", name)),)))
 
 
 def _operator(entry: Document) -> Operator:

@@ -19,7 +19,7 @@ SORT_KEYS: dict[str, Callable[[Row], Any]] = {
     "time": lambda row: -row.time_ms,
     "macs": lambda row: -row.macs,
     "bytes": lambda row: -row.bytes,
-    "name": lambda row: row.name,
+    "name": lambda row: row.short_name,
 }
 
 
@@ -42,11 +42,11 @@ def totals_by_backend(profile: Profile) -> list[Total]:
 
 
 def _totals(groups: dict[str, list[Any]]) -> list[Total]:
-    totals = [_total(name, parts) for name, parts in groups.items()]
+    totals = [total_of(parts, name) for name, parts in groups.items()]
     return sorted(totals, key=lambda total: -total.time_ms)
 
 
-def _total(name: str, parts: Sequence[Part]) -> Total:
+def total_of(parts: Sequence[Part], name: str = "") -> Total:
     rows = [part for part in parts if isinstance(part, Row)]
     time_ms = sum(part.time_ms for part in parts)
     return Total(name, len(rows), time_ms, sum(row.macs for row in rows), sum(part.bytes for part in parts))
@@ -56,9 +56,7 @@ def time_budget(profile: Profile) -> list[tuple[str, float, str]]:
     """From the rows to the unprofiled latency: a label, a time and a remark for each line."""
     kinds = grouped(profile.parts, lambda part: part.kind)
     labels = {"layer": "Layers", "transfer": "Transfers", "launch": "Launches"}
-    lines = [
-        (label, _total(kind, kinds[kind]).time_ms, "") for kind, label in labels.items() if kind in kinds
-    ]
+    lines = [(label, total_of(kinds[kind]).time_ms, "") for kind, label in labels.items() if kind in kinds]
     latency = profile.latency_ms.median
     difference = latency - profile.sum_ms
     cause = _cause_of(difference, profile)
@@ -127,7 +125,7 @@ def _distribution(benchmark: Benchmark) -> str:
 def operator_list(operators: Iterable[Operator], limit: int | None = None) -> str:
     """As in `ADD 3, 7; RESHAPE 9`. Past `limit` of one type, the rest are counted."""
     listed = []
-    for name, same in grouped(operators, lambda operator: operator.type).items():
+    for name, same in grouped(operators, lambda operator: operator.label).items():
         places = ", ".join(operator.place for operator in same[:limit])
         more = f" and {len(same) - limit} more" if limit and len(same) > limit else ""
         listed.append(f"{name} {places}{more}")
@@ -136,7 +134,9 @@ def operator_list(operators: Iterable[Operator], limit: int | None = None) -> st
 
 def fallback_notes(fallbacks: Iterable[Fallback]) -> list[str]:
     """One for each type of operator and set of reasons."""
-    groups = grouped(fallbacks, lambda each: (each.operator.type, each.backend, tuple(each.refusals.items())))
+    groups = grouped(
+        fallbacks, lambda each: (each.operator.label, each.backend, tuple(each.refusals.items()))
+    )
     notes = []
     for (_, backend, refusals), same in groups.items():
         operators = operator_list((each.operator for each in same), NUMBERS_NAMED)
@@ -189,6 +189,14 @@ def shapes(row: Row) -> str:
             previous = dtype
         sides.append(" ".join(brief))
     return " -> ".join(sides).strip() if any(sides) else ""
+
+
+def efficiency(rows: Sequence[Row]) -> float | None:
+    """How much of their ceilings the rows reach together."""
+    bounded = [row for row in rows if row.ceiling_ms is not None and row.time_ms]
+    return (
+        sum(row.ceiling_ms or 0 for row in bounded) / sum(row.time_ms for row in bounded) if bounded else None
+    )
 
 
 def verdict(row: Row) -> str:

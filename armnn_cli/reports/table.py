@@ -1,6 +1,7 @@
 """A benchmark or a profile as text."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from armnn_cli.profiling.baseline import Changes
 from armnn_cli.profiling.records import Benchmark, Profile, Row
@@ -8,6 +9,7 @@ from armnn_cli.reports import summary
 from armnn_cli.reports.layout import (
     DEFAULT_WIDTH,
     fact_lines,
+    fitted,
     headed_table,
     note_section,
     sections,
@@ -15,10 +17,11 @@ from armnn_cli.reports.layout import (
     tabulated,
     wrapped,
 )
+from armnn_cli.reports.tree import MODULE_LEGEND, module_tree, outline
 from armnn_cli.reports.units import TimeUnit, amount, percent
 from armnn_cli.text import counted
 
-SLOWEST_SHOWN = 5
+SLOWEST_SHOWN, CHANGES_SHOWN = 5, 15
 MIN_NAME_WIDTH = 20
 Style = Callable[[str], str]
 
@@ -33,22 +36,9 @@ def profile_table(
     sort: str = "order",
     changes: Changes | None = None,
     subdued: Style = str,
+    group_by: str | None = None,
 ) -> str:
-    """The details come first and the answers last, where a terminal leaves them in view."""
-    table = _Table(profile, width, subdued)
-    return sections(
-        fact_lines([*_subject(profile), *summary.profile_facts(profile)], width),
-        table.layers(sorted(profile.layers, key=summary.SORT_KEYS[sort])),
-        note_section("Folded away at load", [summary.operator_list(profile.folded)], width),
-        note_section("Not run, or run only once", [summary.operator_list(profile.not_run)], width),
-        note_section("Fallbacks", summary.fallback_notes(profile.fallbacks), width),
-        table.overheads(),
-        table.totals("By operator", summary.totals_by_operator(profile)),
-        table.totals("By backend", summary.totals_by_backend(profile)),
-        table.slowest(),
-        table.budget(),
-        table.changes(changes, sort) if changes else [],
-    )
+    return fitted(_Table(profile, width, sort, changes, subdued).text, group_by)
 
 
 def _subject(benchmark: Benchmark) -> list[tuple[str, str]]:
@@ -56,11 +46,46 @@ def _subject(benchmark: Benchmark) -> list[tuple[str, str]]:
 
 
 class _Table:
-    def __init__(self, profile: Profile, width: int, subdued: Style) -> None:
+    def __init__(
+        self, profile: Profile, width: int, sort: str, changes: Changes | None, subdued: Style
+    ) -> None:
         self._profile, self._width, self._subdued = profile, width, subdued
+        self._sort, self._changes = sort, changes
         self._unit = TimeUnit.for_parts_of(profile.latency_ms.median)
 
-    def layers(self, rows: Sequence[Row]) -> list[str]:
+    def text(self, group_by: str, lines: int) -> str:
+        """The summary comes first. Rows that are added up leave the long lists short too."""
+        profile, width = self._profile, self._width
+        limit = None if group_by == "none" else summary.NUMBERS_NAMED
+        return sections(
+            fact_lines([*_subject(profile), *summary.profile_facts(profile)], width),
+            self.budget(),
+            self.slowest(),
+            self.totals("By operator", summary.totals_by_operator(profile)),
+            self.totals("By backend", summary.totals_by_backend(profile)),
+            self.overheads(limit),
+            note_section("Fallbacks", summary.fallback_notes(profile.fallbacks), width),
+            self.layers() if group_by == "none" else self.modules(lines) if group_by == "module" else [],
+            note_section("Folded away at load", [summary.operator_list(profile.folded, limit)], width),
+            note_section("Not run, or run only once", [summary.operator_list(profile.not_run, limit)], width),
+            self.changes(self._changes, limit and CHANGES_SHOWN) if self._changes else [],
+        )
+
+    def modules(self, lines: int) -> list[str]:
+        def order(rows: Sequence[Row]) -> Any:
+            keys = list(map(summary.SORT_KEYS[self._sort], rows))
+            return min(keys) if self._sort == "name" else sum(keys)
+
+        tree = module_tree(self._profile.layers)
+        cells = [
+            [*self._total_cells(summary.total_of(rows, title)), percent(summary.efficiency(rows))]
+            for title, rows in outline(tree, lines, lambda rows: summary.total_of(rows).time_ms, order)
+        ]
+        heading = ["By module", "rows", self._unit.name, "share", "MACs", "bytes", "roof"]
+        return [*self._section(heading, cells, "*>>>>>>"), "", *self._legend(MODULE_LEGEND)]
+
+    def layers(self) -> list[str]:
+        rows = sorted(self._profile.layers, key=summary.SORT_KEYS[self._sort])
         heading = f"# operator backend {self._unit.name} +- share MACs bytes rate bound roof".split()
         cells = [heading, *map(self._layer_cells, rows)]
         top, *lines = tabulated(cells, ">*<>>>>>><>", self._width)
@@ -73,12 +98,12 @@ class _Table:
             "ceiling that limits the row, and roof is how much of it the row reaches; caches can take it "
             "past 100%."
         )
-        return [top, *body, "", *map(self._subdued, wrapped(legend, self._width, ""))]
+        return [top, *body, "", *self._legend(legend)]
 
     def _layer_cells(self, row: Row) -> list[str]:
         return [
             row.main.place,
-            row.main.type,
+            row.main.label,
             row.backend,
             self._unit.number(row.time_ms),
             percent(row.relative_spread),
@@ -95,32 +120,41 @@ class _Table:
         others = summary.operator_list(row.other_operators)
         fused = wrapped(f"+ {others}", self._width, margin, "  ") if others else []
         calls = f", {counted(row.calls, 'call')}" if row.calls > 1 else ""
-        shapes = wrapped(summary.shapes(row) + calls, self._width, margin)
-        has_room = shapes and self._width - len(shapes[-1]) - 2 >= min(MIN_NAME_WIDTH, len(row.name))
+        shapes = wrapped(f"{row.main.part} {summary.shapes(row)}{calls}".strip(), self._width, margin)
+        has_room = shapes and self._width - len(shapes[-1]) - 2 >= min(MIN_NAME_WIDTH, len(row.short_name))
         start = f"{shapes.pop()}  " if has_room else margin
-        return [*fused, *shapes, start + shortened(row.name, self._width - len(start))]
+        return [*fused, *shapes, start + shortened(row.short_name, self._width - len(start))]
 
-    def overheads(self) -> list[str]:
+    def overheads(self, limit: int | None) -> list[str]:
+        parts = self._profile.overheads
+        if limit and len(parts) > limit:
+            parts = sorted(parts, key=lambda part: -part.time_ms)[:limit]
         rows = [
             [part.name, part.backend, *self._time(part.time_ms), amount(part.bytes) if part.bytes else "-"]
-            for part in self._profile.overheads
+            for part in parts
         ]
         heading = ["Transfers and launches", "backend", self._unit.name, "share", "bytes"]
         return self._section(heading, rows, "*<>>>")
 
     def totals(self, heading: str, totals: Sequence[summary.Total]) -> list[str]:
-        rows = [
-            [total.name, str(total.rows), *self._time(total.time_ms), amount(total.macs), amount(total.bytes)]
-            for total in totals
-        ]
+        rows = list(map(self._total_cells, totals))
         return self._section([heading, "rows", self._unit.name, "share", "MACs", "bytes"], rows, "*>>>>>")
+
+    def _total_cells(self, total: summary.Total) -> list[str]:
+        return [
+            total.name,
+            str(total.rows),
+            *self._time(total.time_ms),
+            amount(total.macs),
+            amount(total.bytes),
+        ]
 
     def slowest(self) -> list[str]:
         if len(self._profile.layers) <= SLOWEST_SHOWN:
             return []
         slowest = sorted(self._profile.layers, key=summary.SORT_KEYS["time"])[:SLOWEST_SHOWN]
         rows = [
-            [row.title, *self._time(row.time_ms), row.bound or "", percent(row.efficiency), row.name]
+            [row.title, *self._time(row.time_ms), row.bound or "", percent(row.efficiency), row.short_name]
             for row in slowest
         ]
         return self._section(["Slowest", self._unit.name, "share", "bound", "roof", "name"], rows, "*>><>*")
@@ -131,8 +165,9 @@ class _Table:
         heading = [f"Medians of {counted(self._profile.runs, 'run')}", self._unit.name, ""]
         return self._section(heading, rows, "<>*")
 
-    def changes(self, changes: Changes, sort: str) -> list[str]:
-        layers = changes.layers if sort == "order" else summary.largest_first(changes)
+    def changes(self, changes: Changes, limit: int | None) -> list[str]:
+        is_whole = self._sort == "order" and not limit
+        layers = changes.layers if is_whole else summary.largest_first(changes)[:limit]
         rows = [
             [
                 str(change.main),
@@ -140,7 +175,7 @@ class _Table:
                 summary.change_text(change),
                 summary.noise_text(change),
                 change.verdict,
-                change.name,
+                change.short_name,
             ]
             for change in layers
         ]
@@ -148,6 +183,9 @@ class _Table:
         notes = summary.change_notes(changes, self._profile)
         ending = [line for note in notes for line in wrapped(note, self._width, "")]
         return [*self._section(heading, rows, "*>>>><*"), "", *ending]
+
+    def _legend(self, text: str) -> list[str]:
+        return list(map(self._subdued, wrapped(text, self._width, "")))
 
     def _section(self, heading: list[str], rows: list[list[str]], alignment: str) -> list[str]:
         return headed_table(heading, rows, alignment, self._width)

@@ -38,6 +38,25 @@ def quantized_chain(length=4):
     return model.build(x)
 
 
+def transformer(blocks):
+    """Named as litert-torch names its tensors. Each block has a composite, two products and a sum."""
+    model = ModelBuilder()
+    norm = model.subgraph()
+    value = norm.input((1, 8))
+    norm.output(norm.op("FULLY_CONNECTED", [norm.op("TANH", [value]), weights(8, 8), None]))
+    x = model.input((1, 8))
+    for index in range(blocks):
+        block = f"export.Wrapper/hf.llama.LlamaModel_model/hf.llama.LlamaDecoderLayer_{index}"
+        normed = tensor(name=f"{block}/hf.llama.RMSNorm_input_layernorm;")
+        model.op("STABLEHLO_COMPOSITE", [x], normed, name="odml.rms_norm", decomposition_subgraph_index=1)
+        y = normed
+        for name in ("q_proj", "o_proj"):
+            product = tensor(name=f"{block}/hf.llama.LlamaAttention_self_attn/torch.nn.Linear_{name};1")
+            y = model.op("FULLY_CONNECTED", [y, weights(8, 8), None], product)
+        x = model.op("ADD", [x, y], tensor(name=f"{block};"))
+    return model.build(x)
+
+
 def unary_chain(*ops, shape=(4,)):
     """Each layer is named as its operator, in lower case."""
     model = ModelBuilder()

@@ -15,7 +15,7 @@ CEILINGS = Ceilings({"float32": 100.0, "int8": 400.0}, gbytes_per_s=10.0, step_u
 def summarise(*runs):
     """Each run is a list of (kind, positions of the layers, milliseconds, label)."""
     assignment = describe(models.convolutional(), ["CpuRef"], fusion=False)
-    collector = Collector(assignment.network)
+    collector = Collector(assignment)
     for steps in runs:
         edges = np.cumsum([0, *(step[2] for step in steps)]) * 1e6
         events = [

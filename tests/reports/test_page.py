@@ -42,6 +42,22 @@ function drive(page) {
   document.getElementById("seen").textContent = JSON.stringify(seen);
 }
 </script>"""
+OPEN_TREE = """<script>
+function drive(page) {
+  const lines = [...page.querySelectorAll(".tree .line > :first-child")];
+  const shown = () => lines.filter((line) => line.checkVisibility());
+  const open = (name) => shown().find((line) => line.textContent === name).click();
+  const seen = { rows: page.querySelectorAll("#layers tbody tr").length };
+  seen.closed = shown().map((line) => line.textContent);
+  open("self_attn");
+  seen.opened = shown().map((line) => line.textContent);
+  open("q_proj");
+  const links = shown().map((line) => line.querySelector("a")).filter(Boolean);
+  const target = page.querySelector(links[7].getAttribute("href"));
+  seen.links = [links.length, target.querySelector("td.layer small").textContent];
+  document.getElementById("seen").textContent = JSON.stringify(seen);
+}
+</script>"""
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +68,14 @@ def page(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def seen(page, tmp_path_factory):
+    return driven(page, DRIVE, tmp_path_factory.mktemp("browser"))
+
+
+def driven(page, script, folder):
     if CHROMIUM is None:
         pytest.skip("Chromium is not on PATH")
-    folder = tmp_path_factory.mktemp("browser")
     driver = folder / "driver.html"
-    driver.write_text(DRIVE + DRIVER.replace("PAGE", html.escape(page)), encoding="utf-8")
+    driver.write_text(script + DRIVER.replace("PAGE", html.escape(page)), encoding="utf-8")
     command = [CHROMIUM, *FLAGS, f"--user-data-dir={folder / 'user'}", "--dump-dom", driver.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     return json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom, re.DOTALL)[1]))
@@ -85,3 +104,12 @@ def test_the_filter_hides_other_layers(seen):
 def test_every_layer_has_a_bar_and_those_with_macs_a_dot(seen):
     assert (len(seen["bars"]), len(seen["dots"])) == (5, 3)
     assert min(seen["bars"] + seen["dots"]) > 0
+
+
+def test_a_thousand_rows_are_a_tree_that_opens_by_module(tmp_path):
+    (page,) = written(models.saved(tmp_path, models.transformer(200)), "p.html")
+    seen = driven(page, OPEN_TREE, tmp_path)
+    assert seen["rows"] == 1000
+    assert seen["closed"] == ["Module", "layers.* x200", "input_layernorm", "self_attn", "ADD"]
+    assert seen["opened"][3:6] == ["self_attn", "q_proj", "o_proj"]
+    assert seen["links"] == [200, "layers.7.self_attn.q_proj"]
