@@ -17,6 +17,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights, left_type, storage_offset
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
+from armnn_cli.backends.opencl.targets.cpu.kernels.row_sums import RowSums
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import (
     SINGLE,
     Band,
@@ -62,6 +63,8 @@ class Convolver:
         self.weights = PackedWeights(stage, self._product)
         self._grid = (ceil_div(pixels, self._product.rows), self.weights.panels)
         self.cycles = self._product.cycles(*self._shape) * stage.groups
+        if self.weights.uncorrected_zero_point:
+            self.cycles += replace(self._product, vectors=1).cycles(pixels, 1, stage.depth)
 
     @cached_property
     def cut(self) -> Cut:
@@ -75,23 +78,29 @@ class Convolver:
         tile, product = tile or Tile.whole(self._grid), self._product
         first, last = tile.ends(product.rows, self._pixels)
         source = self._band.copy(code, origin + first, origin + last, tile.most_blocks * product.rows)
-        with self._groups(code, tile) as group, counting(code, self._grid[1], tile.panels) as panel:
-            first, last = group.ends(product.rows, self._pixels)
-            corner = (origin + first, self.weights.first_channel(panel))
-            shape = (group.most_blocks * product.rows, product.columns)
-            epilogue = Epilogue(
-                code, self._stage, corner, shape, (shape[0], min(product.columns, self._shape[1]))
-            )
-            with counting(code, self._grid[0], group.blocks) as block:
-                pixel = block_start(block, product.rows, self._pixels)
-                if self._stage.depth >= _FEWEST_PRODUCTS_TO_PREFETCH:
-                    epilogue.prefetch(pixel - first, product.rows)
-                upcoming = self.weights.upcoming(panel, block - group.blocks[0], group.most_blocks)
-                sums = self._sums(
-                    code, source, origin + pixel, panel, upcoming if self._streams_weights else None
+
+        def rows_of(block: Expr, group: Expr | int = 0) -> Operand:
+            return self._rows(source, origin + block_start(block, product.rows, self._pixels), group)
+
+        with self._groups(code, tile) as group:
+            needs_row_sums = self.weights.uncorrected_zero_point != 0
+            row_sums = RowSums(code, product, self.weights, group, rows_of) if needs_row_sums else None
+            with counting(code, self._grid[1], tile.panels) as panel:
+                first, last = group.ends(product.rows, self._pixels)
+                corner = (origin + first, self.weights.first_channel(panel))
+                shape = (group.most_blocks * product.rows, product.columns)
+                epilogue = Epilogue(
+                    code, self._stage, corner, shape, (shape[0], min(product.columns, self._shape[1]))
                 )
-                epilogue.take(pixel - first, 0, sums)
-            epilogue.finish(last + 1 - first)
+                with counting(code, self._grid[0], group.blocks) as block:
+                    pixel = block_start(block, product.rows, self._pixels)
+                    if self._stage.depth >= _FEWEST_PRODUCTS_TO_PREFETCH:
+                        epilogue.prefetch(pixel - first, product.rows)
+                    upcoming = self.weights.upcoming(panel, block - group.blocks[0], group.most_blocks)
+                    rows = rows_of(block, self.weights.group_of(panel))
+                    sums = self._sums(code, rows, panel, upcoming if self._streams_weights else None)
+                    epilogue.take(pixel - first, 0, row_sums.corrected(block, sums) if row_sums else sums)
+                epilogue.finish(last + 1 - first)
 
     @property
     def _streams_weights(self) -> bool:
@@ -110,14 +119,14 @@ class Convolver:
             end = first + 1 if size == 1 else apply("min", first + size, stop)
             yield Tile((first, end), tile.panels, size)
 
-    def _sums(
-        self, code: CpuEmitter, source: tuple[Buffer, Expr], pixel: Expr, panel: Expr, upcoming: Expr | None
-    ) -> list[list[Expr]]:
-        weights, product, (buffer, top) = self.weights, self._product, source
-        tap_y, tap_x, word = weights.loops
-        channel = weights.group_of(panel) * self._stage.weights.shape[3] + word * product.pack
+    def _rows(self, source: tuple[Buffer, Expr], pixel: Expr, group: Expr | int) -> Operand:
+        """The activations of a block that starts at `pixel`, for one group of channels."""
+        product, (buffer, top), (tap_y, tap_x, word) = self._product, source, self.weights.loops
+        channel = group * self._stage.weights.shape[3] + word * product.pack
         indices = [self._band.index(pixel + row, tap_y, tap_x) - top + channel for row in range(product.rows)]
+        return Operand(buffer, indices)
+
+    def _sums(self, code: CpuEmitter, rows: Operand, panel: Expr, upcoming: Expr | None) -> list[list[Expr]]:
+        weights = self.weights
         biases = weights.biases(panel, self._stage.input_zero_point + self._band.offset)
-        return product.emit(
-            code, biases, Operand(buffer, indices), weights.operand(panel), weights.loops, upcoming
-        )
+        return self._product.emit(code, biases, rows, weights.operand(panel), weights.loops, upcoming)

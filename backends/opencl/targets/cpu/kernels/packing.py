@@ -21,21 +21,23 @@ _PIXELS_WORTH_WIDENING = 96
 """With this many uses of each weight, storing it in 16 bits beats taking off its zero point at each use."""
 
 
-def _fits_int8(stage: Convolution | Window) -> bool:
-    """Whether the weights do, less their zero point."""
+def centred_zero_point(stage: Convolution | Window) -> int | None:
+    """The weights' zero point once they are moved to int8. None if they are too wide for that."""
     if stage.weights is None:
-        return True
+        return 0
     limits = np.iinfo(stage.weights.dtype)
-    return limits.bits == 8 and limits.min - stage.weight_zero_point == -128
+    return stage.weight_zero_point - (limits.min + 128) if limits.bits == 8 else None
 
 
 def left_type(stage: Convolution | Window, processor: Processor) -> np.dtype:
     """The type in which the inner loop takes activations."""
     if stage.accumulator.type == "float":
         return FLOAT
-    quad_type = processor.instructions.quad_type
-    in_bytes = quad_type is not None and stage.source.dtype.itemsize == 1 and _fits_int8(stage)
-    return quad_type if quad_type is not None and in_bytes else SHORT
+    quad_type, zero_point = processor.instructions.quad_type, centred_zero_point(stage)
+    if quad_type is None or zero_point is None or stage.source.dtype.itemsize > 1:
+        return SHORT
+    has_row_sums = isinstance(stage, Convolution) and stage.groups == 1
+    return quad_type if zero_point == 0 or has_row_sums else SHORT
 
 
 def storage_offset(stage: Convolution, dtype: np.dtype) -> int:
@@ -68,13 +70,15 @@ class PackedWeights:
         self._group_size = stage.axes[1].extent // stage.groups
         self._panels_per_group = ceil_div(self._group_size, product.columns)
         self.panels = stage.groups * self._panels_per_group
-        _, down, across, self._run = stage.weights.shape
+        _, down, across, self.run = stage.weights.shape
         if stage.groups == 1 and stage.horizontal.dilation == 1:
-            across, self._run = 1, across * self._run
-        self._turns = (down, across, ceil_div(self._run, product.pack))
+            across, self.run = 1, across * self.run
+        self._turns = (down, across, ceil_div(self.run, product.pack))
         self.loops = coordinates(self._turns)
         self._turn_size = product.columns * product.pack
         self._dtype, self._zero_point = self._storage()
+        self.uncorrected_zero_point = (product.dtype.itemsize == 1 and centred_zero_point(stage)) or 0
+        """What the inner loop leaves in the weights, for `RowSums` to make up for."""
         self.nbytes = self.panels * math.prod(self._turns) * self._turn_size * self._dtype.itemsize
         self._buffer = Deferred(self.nbytes // self._dtype.itemsize, self._dtype, make=self._packed)
 
@@ -83,7 +87,7 @@ class PackedWeights:
         stage = self._stage
         if self._product.dtype == FLOAT:
             return FLOAT, 0
-        if _fits_int8(stage):
+        if self._product.dtype.itemsize == 1 or centred_zero_point(stage) == 0:
             return _INT8, 0
         if stage.weights.dtype == SHORT or stage.axes[0].extent >= _PIXELS_WORTH_WIDENING:
             return SHORT, 0
@@ -131,12 +135,12 @@ class PackedWeights:
 
     def _packed(self) -> np.ndarray:
         stage, pack = self._stage, self._product.pack
-        runs = self._make().reshape(stage.shape[1], -1, self._run)[self._channels]
+        runs = self._make().reshape(stage.shape[1], -1, self.run)[self._channels]
         release_pages(stage.weights)
-        if self._zero_point != stage.weight_zero_point:
-            runs = np.subtract(runs, stage.weight_zero_point, dtype=SHORT)
-        if self._run % pack:
-            runs = np.pad(runs, [(0, 0)] * 3 + [(0, -self._run % pack)], constant_values=self._zero_point)
+        if shift := stage.weight_zero_point - self._zero_point - self.uncorrected_zero_point:
+            runs = np.subtract(runs, shift, dtype=SHORT)
+        if self.run % pack:
+            runs = np.pad(runs, [(0, 0)] * 3 + [(0, -self.run % pack)], constant_values=self._zero_point)
         words = np.ascontiguousarray(runs, self._dtype).reshape(*self._channels.shape, -1, pack)
         # Moving whole words is many times faster than moving their bytes.
         word = np.dtype(f"u{pack * self._dtype.itemsize}")
