@@ -123,7 +123,7 @@ def test_a_mean_over_pixels_is_not_recomputed_for_each_pixel():
     assert len(fused(model.build(model.op("SUB", [source, model.op("MEAN", [source, [1, 2]])])))) == 2
 
 
-def test_attention_takes_five_stages():
+def test_attention_and_its_projections_take_three_stages():
     model = ModelBuilder()
     source = model.input((10, 32))
     query, key, value = (model.op("RESHAPE", [dense(model, source), [10, 2, 16]]) for _ in range(3))
@@ -132,7 +132,7 @@ def test_attention_takes_five_stages():
     mixed = model.op("BATCH_MATMUL", [model.op("SOFTMAX", [scores], beta=1.0), value])
     merged = model.op("RESHAPE", [model.op("TRANSPOSE", [mixed, [1, 0, 2]]), [10, 32]])
     data = model.build(model.op("ADD", [dense(model, merged), source]))
-    assert kinds(data) == ["Convolution", "MatrixProduct", "Map", "MatrixProduct", "Convolution"]
+    assert kinds(data) == ["Convolution", "Attention", "Convolution"]
 
 
 def test_a_chain_of_bytes_is_one_table():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from armnn_cli.backends.opencl.fusion.attention import find_attention
 from armnn_cli.backends.opencl.fusion.dead_stores import remove_dead_stores
 from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers
 from armnn_cli.backends.opencl.fusion.inlining import inline_into_consumers
@@ -12,6 +13,7 @@ from armnn_cli.backends.opencl.ir.stages import Map, Program
 # Inlining can leave a Map with one operand fewer to wait for, so folding gets a second turn.
 REWRITES = (
     remove_dead_stores,
+    find_attention,
     fold_into_producers,
     inline_into_consumers,
     fold_into_producers,

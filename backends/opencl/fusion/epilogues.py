@@ -57,7 +57,7 @@ class _Schedule:
         return max(self._writers.get(buffer, ()), default=0)
 
     def _fold(self, stage: Map) -> bool:
-        if any(node.op == "reduce" for node in stage.nodes):
+        if stage.reduces:
             return False
         operands = [node for node in stage.loads if node.value in self._writers and node.args[1] is TRUE]
         operands.sort(key=lambda node: -self._ready(node.value))

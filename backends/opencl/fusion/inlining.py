@@ -27,7 +27,7 @@ Element = Callable[[Expr, Expr], Expr]
 
 def inline_into_consumers(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
     """From the last stage to the first, so that each consumer has already taken its final form."""
-    whole = _wholly_written(stages) - outputs
+    whole = wholly_written(stages) - outputs
     kept: dict[int, Stage] = {}
     readers: dict[Buffer, set[int]] = {}
     for time in reversed(range(len(stages))):
@@ -42,7 +42,7 @@ def inline_into_consumers(stages: list[Stage], outputs: set[Buffer]) -> list[Sta
     return [kept[time] for time in sorted(kept)]
 
 
-def _wholly_written(stages: list[Stage]) -> set[Buffer]:
+def wholly_written(stages: list[Stage]) -> set[Buffer]:
     """The buffers that one store fills, and that only expressions read."""
     stores = Counter(store.buffer for stage in stages for store in stage.stores)
     sources = {stage.source for stage in stages if isinstance(stage, Sliding)}
@@ -50,19 +50,13 @@ def _wholly_written(stages: list[Stage]) -> set[Buffer]:
 
 
 def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | None:
-    elements = _elements(producer)
+    elements = elements_of(producer)
     if elements is None or len(consumers) > MOST_CONSUMERS:
         return None
-
-    def inline(node: Expr) -> Expr:
-        if node.op != "load" or node.value not in elements:
-            return node
-        return elements[node.value](*node.args)
-
     changed: dict[int, Stage] = {}
     for time, consumer in consumers.items():
-        stage = consumer.rewritten(rewriter(inline))
-        if not is_small(stage) or (_reduces(producer) and not _has_room_for_reductions(stage)):
+        stage = consumer.rewritten(load_replacer(elements))
+        if not is_small(stage) or (producer.reduces and not _has_room_for_reductions(stage)):
             return None
         stage = with_plain_axes(stage) if isinstance(stage, Map) else stage
         changed[time] = with_layers(stage, producer.layers, stage.layers)
@@ -70,7 +64,8 @@ def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | N
     return changed if sum(map(work, changed.values())) <= before else None
 
 
-def _elements(producer: Map) -> dict[Buffer, Element] | None:
+def elements_of(producer: Map) -> dict[Buffer, Element] | None:
+    """For each buffer that the stage fills, what a load of it would give. None unless it fills them all."""
     elements: dict[Buffer, Element] = {}
     for store in producer.stores:
         solve = inverse(store.index, producer.axes, store.buffer.size)
@@ -80,12 +75,16 @@ def _elements(producer: Map) -> dict[Buffer, Element] | None:
     return elements
 
 
+def load_replacer(elements: dict[Buffer, Element]) -> Callable[[Expr], Expr]:
+    def replaced(node: Expr) -> Expr:
+        is_inlined = node.op == "load" and node.value in elements
+        return elements[node.value](*node.args) if is_inlined else node
+
+    return rewriter(replaced)
+
+
 def _element(value: Expr, solve: Callable[[Expr], dict[Expr, Expr]], index: Expr, guard: Expr) -> Expr:
     return select(guard, guarded_substituter(solve(index), guard)(value), 0)
-
-
-def _reduces(stage: Stage) -> bool:
-    return any(node.op == "reduce" for node in stage.nodes)
 
 
 def _has_room_for_reductions(stage: Stage) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 
-from armnn_cli.backends.opencl.ir.expr import Expr
+from armnn_cli.backends.opencl.ir.attention import Attention
+from armnn_cli.backends.opencl.ir.expr import Expr, walk
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import MatrixProduct, Stage
 
@@ -12,6 +13,8 @@ STORE_WORK = 4
 GATHER_WORK = 8
 OPERAND_REUSE = 12
 """How many products an operand of a matrix product is loaded once for."""
+ATTENTION_ROWS = 64
+"""How many queries a key or a value is loaded once for."""
 LONGEST_ROW = 8192
 """A target may cut longer rows into parts, each of which computes the row's reductions again."""
 
@@ -25,6 +28,8 @@ _WORK = {
 
 def work(stage: Stage) -> float:
     """Each node is taken to be computed in the innermost loop that it depends on."""
+    if isinstance(stage, Attention):
+        return _attention_work(stage)
     elements, last = math.prod(stage.shape), stage.axes[-1]
     rows = elements // last.extent * -(-last.extent // LONGEST_ROW)
     turns: dict[Expr, float] = {last: elements}
@@ -42,6 +47,22 @@ def work(stage: Stage) -> float:
     return total
 
 
+def _attention_work(stage: Attention) -> float:
+    """Of the parts that fusion can change. Keys and values are read again for each block of rows."""
+    batch, row, column = stage.axes
+    blocks, keys = -(-row.extent // ATTENTION_ROWS), stage.key.extent
+    parts = [
+        ([stage.queries], row.extent * stage.depth.extent),
+        ([stage.keys], blocks * keys * stage.depth.extent),
+        ([stage.score], row.extent * keys),
+        ([stage.values], blocks * keys * column.extent),
+        ([expr for store in stage.stores for expr in store.expressions], row.extent * column.extent),
+    ]
+    return batch.extent * sum(
+        count * _node_work(node, stage) for roots, count in parts for node in walk(roots) if node.free
+    )
+
+
 def _node_work(node: Expr, stage: Stage) -> int:
     if node.op == "linear":
         is_index = all(term.op in ("variable", "floor_divide") for term in node.args)
@@ -52,7 +73,7 @@ def _node_work(node: Expr, stage: Stage) -> int:
 
 
 def _is_contiguous(index: Expr, stage: Stage) -> bool:
-    """Along the last axis or, in a Map, along a variable that is reduced over."""
+    """Along the last axis or, except in a matrix product, along a variable that is reduced over."""
     along = [stage.axes[-1]]
     if not isinstance(stage, MatrixProduct):
         along += [variable for variable in index.free if variable not in stage.axes]

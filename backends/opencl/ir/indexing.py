@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, linear, terms, variable
+from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, linear, terms, variable, walk
 from armnn_cli.network.geometry import Slide
 
 
@@ -40,6 +40,11 @@ def stride_along(index: Expr, axis: Expr) -> int | None:
     factors, _ = terms(index)
     tangled = any(axis in term.free for term in factors if term is not axis)
     return None if tangled else factors.get(axis, 0)
+
+
+def runs_along(value: Expr, axis: Expr) -> bool:
+    """Whether a vector along the axis reads neighbouring elements, in each load that moves with it."""
+    return all(stride_along(node.args[0], axis) in (0, 1) for node in walk([value]) if node.op == "load")
 
 
 def alignment(index: Expr) -> int:

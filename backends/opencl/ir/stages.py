@@ -78,6 +78,10 @@ class Stage:
     def loads(self) -> list[Expr]:
         return [node for node in self.nodes if node.op == "load"]
 
+    @property
+    def reduces(self) -> bool:
+        return any(node.op == "reduce" for node in self.nodes)
+
     def reads(self) -> list[Buffer]:
         return list(dict.fromkeys(node.value for node in self.loads))
 

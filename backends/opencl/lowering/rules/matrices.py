@@ -34,25 +34,25 @@ def dense(build: Builder, form: Contraction, output: Tensor) -> None:
         _by_constant(build, form, output, lambda values: values)
     else:
         left = build.reshaped(form.source, (rows, depth))
-        _by_computed(build, form, left, _turned(build, form.weights), output, (rows, units))
+        _by_computed(build, form, left, _matrix_transpose(build, form.weights), output, (rows, units))
 
 
 @rule("BATCH_MATMUL")
 def batch_matmul(layer: Layer, build: Builder) -> None:
     left, right = layer.inputs
-    is_turned = layer.options["adj_y"]
+    is_transposed = layer.options["adj_y"]
     if layer.options["adj_x"]:
-        left = _turned(build, left)
+        left = _matrix_transpose(build, left)
     rows = math.prod(left.shape[:-1])
-    form = contraction(build, Operands(left, right, None, -2 if is_turned else -1, rows))
+    form = contraction(build, Operands(left, right, None, -2 if is_transposed else -1, rows))
     if right.data is not None and math.prod(right.shape[:-2]) == 1:
-        _by_constant(build, form, layer.output, lambda values: values if is_turned else values.mT)
+        _by_constant(build, form, layer.output, lambda values: values if is_transposed else values.mT)
     else:
-        right = _turned(build, form.weights) if is_turned else form.weights
+        right = _matrix_transpose(build, form.weights) if is_transposed else form.weights
         _by_computed(build, form, form.source, right, layer.output, layer.output.shape)
 
 
-def _turned(build: Builder, matrices: Tensor) -> Tensor:
+def _matrix_transpose(build: Builder, matrices: Tensor) -> Tensor:
     rank = len(matrices.shape)
     return transposed(build, matrices, (*range(rank - 2), rank - 1, rank - 2))
 

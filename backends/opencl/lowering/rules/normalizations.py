@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armnn_cli.backends.opencl.ir import attention
 from armnn_cli.backends.opencl.ir.expr import (
     INT_MAX,
     INT_MIN,
@@ -19,6 +20,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     variable,
 )
 from armnn_cli.backends.opencl.ir.indexing import coordinates, within
+from armnn_cli.backends.opencl.ir.stages import Map
 from armnn_cli.backends.opencl.lowering.builder import Builder, constant, looked_up
 from armnn_cli.backends.opencl.lowering.numerics import fixed_point
 from armnn_cli.backends.opencl.lowering.numerics.numbers import FLOATS, bit_length, raised
@@ -27,7 +29,8 @@ from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.reference.number_types import QUANTIZED, is_quantized, require_type
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Rounding
-from armnn_cli.network.quantization import Rescale, softmax, type_bounds
+from armnn_cli.network.quantization import Rescale, type_bounds
+from armnn_cli.network.quantization import softmax as softmax_tables
 
 _BYTES = QUANTIZED[:2]
 _LEAST_NORM = 1e-6
@@ -65,13 +68,16 @@ class _Rows:
         # The mask changes no distance, but keeps a table's index in bounds in a vector's unused lanes too.
         return lambda value: (greatest - value) & (256**self._source.dtype.itemsize - 1)
 
+    def stage(self, value: Expr) -> Map:
+        store = self.build.store(self.build.layer.output, self._row * self.length + self.column, value)
+        return Map(axes=(self._row, self.column), stores=(store,))
+
     def fill(self, value: Expr) -> None:
-        index = self._row * self.length + self.column
-        self.build.map((self._row, self.column), self.build.store(self.build.layer.output, index, value))
+        self.build.add(self.stage(value))
 
 
 @rule("SOFTMAX")
-def exponential_shares(layer: Layer, build: Builder) -> None:
+def softmax(layer: Layer, build: Builder) -> None:
     source, rows = layer.inputs[0], _Rows(build)
     if is_quantized(source) and layer.options["beta"] < 0:
         raise UnsupportedError("no quantized kernel for a negative beta")
@@ -84,28 +90,28 @@ def exponential_shares(layer: Layer, build: Builder) -> None:
     if is_quantized(source):
         rows.fill(_softmax_16_bits(layer, rows, build.options.rounding))
         return
-    distance = rows.distances()
-
-    def power(value: Expr) -> Expr:
-        return apply("exp", distance(value) * -layer.options["beta"])
-
-    rows.fill(power(rows.value) * (1.0 / rows.total(power)))
+    beta = layer.options["beta"]
+    stage = rows.stage(attention.softmax(rows.at, rows.column, beta))
+    build.add(stage.as_kind(attention.Softmax, length=rows.length, beta=beta))
 
 
 def _softmax_8_bits(layer: Layer, rows: _Rows) -> Expr:
     """As in LiteRT, the output's range stands for [0, 1), whatever its scale says."""
-    table, distance = softmax.exponentials(layer), rows.distances()
+    table, distance = softmax_tables.exponentials(layer), rows.distances()
     total = rows.total(lambda value: looked_up(table.terms, distance(value)))
-    inverse, excess = fixed_point.reciprocal(apply("max", total, 1), softmax.SUM_BITS)
-    shares = fixed_point.high_multiply(looked_up(table.values, distance(rows.value)), inverse)
-    # From 32 places on, every share rounds to zero.
-    steps = shifted_right_by(shares, apply("min", excess + 31 - 8 * layer.output.dtype.itemsize, 32))
+    inverse, excess = fixed_point.reciprocal(apply("max", total, 1), softmax_tables.SUM_BITS)
+    weights = fixed_point.high_multiply(looked_up(table.values, distance(rows.value)), inverse)
+    # From 32 places on, every weight rounds to zero.
+    steps = shifted_right_by(weights, apply("min", excess + 31 - 8 * layer.output.dtype.itemsize, 32))
     lowest, highest = type_bounds(layer.output)
     return clamp(steps + lowest, lowest, highest)
 
 
 def _softmax_16_bits(layer: Layer, rows: _Rows, rounding: Rounding) -> Expr:
-    table, distance = constant(softmax.exponentials_int16(layer, rounding).astype(np.int16)), rows.distances()
+    table, distance = (
+        constant(softmax_tables.exponentials_int16(layer, rounding).astype(np.int16)),
+        rows.distances(),
+    )
 
     def power(value: Expr) -> Expr:
         return rows.build.element(table, distance(value))
@@ -114,14 +120,14 @@ def _softmax_16_bits(layer: Layer, rows: _Rows, rounding: Rounding) -> Expr:
     length = bit_length(total)
     normalized = (((total << (31 - length)) >> 13) + 1) >> 1
     position = clamp(normalized - 2**16, 0, 2**16 - 1)
-    points = softmax.reciprocal_points(rounding)
+    points = softmax_tables.reciprocal_points(rounding)
     start, end = (looked_up(points, (position >> 7) + step) for step in (0, 1))
     inverse = start + (((end - start) * (position & 127) + 64) >> 7)
     return clamp(shifted_right_by(power(rows.value) * inverse, apply("max", length - 1, 1)), 0, 32767)
 
 
 @rule("LOG_SOFTMAX")
-def logarithmic_shares(layer: Layer, build: Builder) -> None:
+def log_softmax(layer: Layer, build: Builder) -> None:
     require_type([layer.inputs[0], layer.output], FLOATS + _BYTES)
     rows = _Rows(build)
     if is_quantized(layer.output):
@@ -134,20 +140,20 @@ def logarithmic_shares(layer: Layer, build: Builder) -> None:
 
 def _log_softmax_8_bits(layer: Layer, rows: _Rows) -> Expr:
     """The output's range stands for (-16, 0]."""
-    table, distances = softmax.exponentials(layer), rows.distances()
+    table, distances = softmax_tables.exponentials(layer), rows.distances()
     to_distance = Rescale.by(2.0 ** (31 - table.rescale.shift) / np.maximum(table.rescale.multiplier, 1))
     total = rows.total(lambda value: looked_up(table.terms, distances(value)))
-    log_sum = fixed_point.log(total, softmax.SUM_BITS)
+    log_sum = fixed_point.log(total, softmax_tables.SUM_BITS)
     # Beyond this distance the difference below would not fit 32 bits.
     limit = apply("min", -rescaled(log_sum ^ INT_MIN, to_distance), table.radius + 1)
     distance, (lowest, highest) = distances(rows.value), type_bounds(layer.output)
     exponent = select(distance < limit, looked_up(table.exponents, distance), 0)
-    steps = shifted_right(exponent - log_sum, 31 - softmax.DISTANCE_BITS - 4, offset=highest)
+    steps = shifted_right(exponent - log_sum, 31 - softmax_tables.DISTANCE_BITS - 4, offset=highest)
     return select(distance < limit, clamp(steps, lowest, highest), lowest)
 
 
 @rule("L2_NORMALIZATION")
-def unit_length(layer: Layer, build: Builder) -> None:
+def l2_normalization(layer: Layer, build: Builder) -> None:
     source, rows = layer.inputs[0], _Rows(build)
     require_type([source, layer.output], FLOATS + _BYTES)
     if not is_quantized(source):
@@ -167,7 +173,7 @@ def unit_length(layer: Layer, build: Builder) -> None:
 
 
 @rule("LOCAL_RESPONSE_NORMALIZATION")
-def local_response(layer: Layer, build: Builder) -> None:
+def local_response_normalization(layer: Layer, build: Builder) -> None:
     require_type([layer.inputs[0], layer.output], FLOATS)
     radius, bias, alpha, beta = (layer.options[name] for name in ("radius", "bias", "alpha", "beta"))
     rows = _Rows(build)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.ir.attention import Attention
 from armnn_cli.backends.opencl.ir.expr import TRUE
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
@@ -36,7 +37,12 @@ def plan_steps(program: Program, processor: Processor, options: BackendOptions) 
 class _Planner:
     def __init__(self, program: Program, processor: Processor, options: BackendOptions) -> None:
         self._processor, self._options = processor, options
-        self._stages = [self._prepared(stage) for stage in program.stages if all(stage.shape)]
+        stages = [
+            part
+            for stage in program.stages
+            for part in (stage.unfused(along_columns=True) if isinstance(stage, Attention) else [stage])
+        ]
+        self._stages = [self._prepared(stage) for stage in stages if all(stage.shape)]
         self._uses = Counter(buffer for stage in self._stages for buffer in stage.reads() + stage.writes())
         self._uses.update(port.buffer for port in program.outputs)
 

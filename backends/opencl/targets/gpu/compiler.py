@@ -1,8 +1,10 @@
 """From a program of stages to an image for a GPU."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from armnn_cli.backends.opencl.codegen.linker import Image, link
+from armnn_cli.backends.opencl.ir.attention import Attention
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.targets.gpu.common.rewrites import (
     batched,
@@ -30,6 +32,12 @@ class Compilation:
             raise DeviceError(
                 f"a subgraph has {len(program.inputs)} inputs, and a kernel takes {_MOST_HOST_INPUTS}"
             )
+        stages = [
+            part
+            for stage in program.stages
+            for part in (stage.unfused(not machine.nvidia) if isinstance(stage, Attention) else [stage])
+        ]
+        program = replace(program, stages=stages)
         if batch > 1:
             program = batched(program, batch)
         # Ports keep their types, so half precision starts and ends at these copies.
