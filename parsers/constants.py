@@ -7,6 +7,7 @@ import numpy as np
 
 from armnn_cli.errors import ModelError, UnsupportedError
 from armnn_cli.network import Shape, Tensor
+from armnn_cli.network.lazy_arrays import PackedArray
 from armnn_cli.parsers import schema
 
 _PACKED_TYPES = {"INT4": ("int8", 4), "UINT4": ("uint8", 4), "INT2": ("int8", 2)}
@@ -35,7 +36,7 @@ def type_name(code: int) -> str:
 
 
 def read_values(data: memoryview, tensor: Tensor, shape: Shape) -> np.ndarray:
-    """Values of the tensor's type: a view of the file wherever they can be used as they are."""
+    """Values of the tensor's type: a view of the file wherever possible. Large packed ones stay packed."""
     count = math.prod(shape)
     if tensor.dtype.hasobject:
         return _strings(data, count).reshape(shape)
@@ -44,19 +45,11 @@ def read_values(data: memoryview, tensor: Tensor, shape: Shape) -> np.ndarray:
         raise ModelError(f"its buffer has {len(data):,} bytes where {tensor.describe()} needs {needed:,}")
     values = np.frombuffer(data[:needed], np.uint8)
     if tensor.packed_bits:
-        values = _unpack_bits(values.view(tensor.dtype), tensor.packed_bits)[:count]
-    elif tensor.dtype.kind == "b":
+        return PackedArray(values, tensor.packed_bits, shape, tensor.dtype).as_data()
+    if tensor.dtype.kind == "b":
         values = values != 0
     values = values.view(tensor.dtype).reshape(shape)
     return values if values.flags.aligned else values.copy()
-
-
-def _unpack_bits(packed: np.ndarray, bits: int) -> np.ndarray:
-    """The low bits of a byte come first. Shifting up and back down extends the sign."""
-    values = np.empty((packed.size, 8 // bits), packed.dtype)
-    for part in range(8 // bits):
-        values[:, part] = (packed << (8 - bits * (part + 1))) >> (8 - bits)
-    return values.ravel()
 
 
 def _strings(data: memoryview, count: int) -> np.ndarray:

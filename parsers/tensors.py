@@ -76,8 +76,9 @@ class TensorReader:
             table.file.charge(len(data))
         tensor.sparse = sparsity is not None
         values = densify(data, tensor, sparsity) if sparsity else read_values(data, tensor, tensor.shape)
-        if values.flags.writeable:  # It is a copy, and not a view of the file.
-            values.flags.writeable = False
+        if tensor.packed_bits or values.flags.writeable:  # It is a copy, or CpuRef will make it one.
+            if isinstance(values, np.ndarray):
+                values.flags.writeable = False
             self._unpacked_bytes += values.nbytes
             limits.check_total_size("the unpacked weights", self._unpacked_bytes)
         return values
@@ -113,7 +114,8 @@ class TensorReader:
             parameters.file.charge(values.size)
             return values.reshape(-1, tensor.shape[-1] // block_size)
 
-        scales = per_block("scales").astype(np.float32)
+        scales = per_block("scales")
+        scales = scales if scales.dtype == np.float16 else scales.astype(np.float32)
         has_zero_points = details.scalar("zero_points") >= 0
         zero_points = (
             per_block("zero_points").astype(np.int64) if has_zero_points else np.broadcast_to(0, scales.shape)

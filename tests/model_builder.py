@@ -201,9 +201,10 @@ class _GraphWriter:
             return None
         if spec.block_size:
             scales = self.number(constant(spec.scale, "float16"))
+            zero_points = self.number(constant(spec.zero_point, "int8")) if np.any(spec.zero_point) else -1
             return schema.QuantizationParametersT(
                 detailsType=schema.QuantizationDetails.BlockwiseQuantization,
-                details=schema.BlockwiseQuantizationT(scales, -1, spec.block_size),
+                details=schema.BlockwiseQuantizationT(scales, zero_points, spec.block_size),
             )
         scales = np.asarray(spec.scale, np.float32).ravel()
         zero_points = np.zeros(scales.size, np.int64) + np.asarray(spec.zero_point, np.int64)

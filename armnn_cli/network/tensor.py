@@ -15,7 +15,8 @@ Rounding = Literal["litert", "micro"]
 class Quantization:
     """real = scale * (stored - zero_point), for a whole tensor or for each slice along `axis`.
 
-    With a `block_size`, `scales` is [rows, blocks]: one for each run of that many values in a row.
+    With a `block_size`, `scales` is [rows, blocks]: one for each run of that many values in a row. They are
+    then float16 if the file has them so.
     """
 
     scales: np.ndarray
@@ -27,6 +28,15 @@ class Quantization:
     def per_tensor(self) -> bool:
         return self.scales.size == 1
 
+    @property
+    def is_symmetric(self) -> bool:
+        return not without_repeats(self.zero_points).any()
+
+
+def without_repeats(array: np.ndarray) -> np.ndarray:
+    """One value in place of many, if the array only broadcasts it."""
+    return array if any(array.strides) else array.flat[:1]
+
 
 @dataclass(eq=False)
 class Tensor:
@@ -37,12 +47,13 @@ class Tensor:
     shape: Shape = ()
     quantization: Quantization | None = None
     data: np.ndarray | None = field(default=None, repr=False)
+    """For large int4, int2 and dequantized weights a `LazyArray`, which works as an array does."""
     signature: Shape | None = None
     """The declared shape, with -1 for each size that the caller may choose."""
     dynamic: bool = False
     """The shape depends on data, so `shape` means nothing until the graph runs."""
     packed_bits: int = 0
-    """The width in the file of values that were widened to `dtype`: 4 for int4 weights."""
+    """The width in the file of values that `data` gives as `dtype`: 4 for int4 weights."""
     sparse: bool = False
     """The file leaves out its zeros. `data` has them, but LiteRT rounds differently with such weights."""
 

@@ -5,6 +5,7 @@ import numpy as np
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import ArmnnError
 from armnn_cli.network import Layer, Network, limits
+from armnn_cli.network.quantization.matrices import DequantizedArray
 
 SHAPE_READERS = frozenset({"SHAPE", "RANK"})
 RANDOM_OPS = frozenset({"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"})
@@ -12,6 +13,8 @@ SMALL_BYTES = 1 << 20
 MAX_GROWTH = 4
 """A result may be this many times larger than its operands, as when int8 weights become float32."""
 SPARE_BYTES = 64 << 20
+FEWEST_WEIGHTS_KEPT_QUANTIZED = 1 << 16
+"""Smaller matrices stay in a cache, where floats are faster."""
 SELECTING_OPS = frozenset({"UNIQUE", "WHERE"})
 """The shapes of their results show only when they have run, but are bounded by their operands'."""
 
@@ -31,10 +34,14 @@ class ConstantFolder:
         operands = _known_operands(layer)
         if operands is None or not self._affordable(layer):
             return False
+        if _dequantizes_large_matrix(layer):
+            layer.output.data = DequantizedArray(layer.inputs[0]).as_data()
+            self._budget -= layer.output.nbytes
+            return True
         from armnn_cli.backends.reference import prepare  # Most models have nothing to fold.
 
         try:
-            results = prepare(layer, self._options)(*operands)
+            results = prepare(layer, self._options)(*map(np.asarray, operands))
         except ArmnnError:
             return False  # It is reported when the layer is assigned, or if it ever runs.
         for tensor, result in zip(layer.outputs, results, strict=True):
@@ -49,6 +56,15 @@ class ConstantFolder:
             return layer.op in SELECTING_OPS and operand_bytes <= min(SMALL_BYTES, self._budget)
         result_bytes = sum(tensor.nbytes for tensor in layer.outputs)
         return result_bytes <= min(max(SMALL_BYTES, MAX_GROWTH * operand_bytes), self._budget)
+
+
+def _dequantizes_large_matrix(layer: Layer) -> bool:
+    """As a weight-only model does. Products and lookups then read the integers, a quarter of the bytes."""
+    if layer.op != "DEQUANTIZE" or layer.output.dtype != np.float32:
+        return False
+    source = layer.inputs[0]
+    is_quantized = source.quantization is not None and source.dtype.itemsize == 1
+    return is_quantized and len(source.shape) == 2 and source.size >= FEWEST_WEIGHTS_KEPT_QUANTIZED
 
 
 def _known_operands(layer: Layer) -> list[np.ndarray] | None:

@@ -44,7 +44,7 @@ class Program:
         order = [*constants, *graph.inputs, *(tensor for _, _, made in steps for tensor in made)]
         slots = {tensor: slot for slot, tensor in enumerate(order)}
 
-        self._constants = [tensor.data for tensor in constants]
+        self._constants = [np.asarray(tensor.data) for tensor in constants]
         self._steps = []
         for position, (step, taken, _) in enumerate(steps):
             large = (tensor for tensor in taken if tensor.dynamic or tensor.nbytes >= EARLY_RELEASE_BYTES)

@@ -33,7 +33,7 @@ class ReferenceWorkload(Workload):
         self._graph = graph
         self._steps = list(map(Step, graph.layers, kernels, _expiries(graph)))
         read = [tensor for layer in graph.layers for tensor in layer.inputs] + graph.outputs
-        self._constants = {tensor: tensor.data for tensor in read if tensor.data is not None}
+        self._constants = {tensor: np.asarray(tensor.data) for tensor in read if tensor.data is not None}
         weights = sum(array.nbytes for array in self._constants.values())
         self.footprint = Footprint(arena=_peak_bytes(self._steps), weights=weights)
 

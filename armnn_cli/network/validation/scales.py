@@ -7,7 +7,7 @@ import numpy as np
 from armnn_cli.errors import ModelError
 from armnn_cli.network.graph import Graph, Layer
 from armnn_cli.network.operands import misfit
-from armnn_cli.network.tensor import Quantization, Tensor
+from armnn_cli.network.tensor import Quantization, Tensor, without_repeats
 
 
 def check_scales(graph: Graph) -> None:
@@ -53,7 +53,15 @@ def _count_problem(tensor: Tensor, quantization: Quantization) -> str | None:
 
 
 def _extremes(values: np.ndarray) -> tuple[float, float]:
-    return (values.item(),) * 2 if values.size == 1 else (values.min().item(), values.max().item())
+    values = without_repeats(values)
+    if values.size == 1:
+        return (values.item(),) * 2
+    if values.dtype == np.float16:
+        # NumPy compares float16 slowly. As integers, the bits of each sign are in order of magnitude.
+        signed, unsigned = values.view(np.int16), values.view(np.uint16)
+        ends = [signed.min(), signed.max(), unsigned.min(), unsigned.max()]
+        values = np.array(ends).astype(np.uint16).view(np.float16)
+    return values.min().item(), values.max().item()
 
 
 @functools.cache

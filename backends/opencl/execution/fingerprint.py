@@ -11,6 +11,8 @@ import numpy as np
 from armnn_cli import backends, network
 from armnn_cli.backends.opencl.execution.pages import release_pages
 from armnn_cli.network import Graph, Tensor
+from armnn_cli.network.lazy_arrays import LazyArray
+from armnn_cli.network.tensor import without_repeats
 
 
 def graph_digest(graph: Graph) -> str:
@@ -33,9 +35,11 @@ def graph_digest(graph: Graph) -> str:
                     ]
                 )
             digest.update(b"tensor %d" % numbers[value])
+        elif isinstance(value, LazyArray):
+            feed({name: part for name, part in vars(value).items() if not name.startswith("_")})
         elif isinstance(value, np.ndarray):
             digest.update(f"array {value.dtype.str} {value.shape}".encode())
-            digest.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+            digest.update(np.ascontiguousarray(without_repeats(value)).reshape(-1).view(np.uint8).data)
             release_pages(value)
         elif isinstance(value, list | tuple):
             digest.update(b"list %d" % len(value))

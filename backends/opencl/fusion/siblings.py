@@ -41,7 +41,7 @@ def merge_siblings(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
 def _is_plain(stage: Convolution) -> bool:
     """It then waits for nothing but its source, and can run as early as its eldest sibling."""
     is_light = not stage.loads and len(stage.nodes) <= _MOST_NODES and stage.weights.size <= _MOST_WEIGHTS
-    is_float = stage.accumulator.type == "float"
+    is_float = stage.weights.dtype.kind == "f"
     return is_light and is_float and stage.groups == 1 and stage.shape[1] % _ALIGNMENT == 0
 
 

@@ -14,11 +14,14 @@ from typing import Literal, Self, TypeVar
 
 import numpy as np
 
+from armnn_cli.backends.opencl.ir.constants import constant_element
 from armnn_cli.backends.opencl.ir.expr import (
     INT_MIN,
     TRUE,
     Buffer,
     Expr,
+    cast,
+    const,
     load,
     reduce,
     select,
@@ -29,6 +32,7 @@ from armnn_cli.backends.opencl.ir.expr import (
 from armnn_cli.backends.opencl.ir.indexing import flatten, tap_position, unflatten
 from armnn_cli.network import Layer, Shape
 from armnn_cli.network.geometry import Slide
+from armnn_cli.network.quantization.matrices import BlockScales
 
 Kind = TypeVar("Kind")
 
@@ -167,7 +171,7 @@ class Sliding(Accumulating):
         return select(inside, value - self.input_zero_point, 0) if self.input_zero_point else value
 
     def _weight(self, weights: np.ndarray, *position: Expr) -> Expr:
-        return load(Buffer.constant(weights), flatten(position, weights.shape)) - self.weight_zero_point
+        return constant_element(weights, flatten(position, weights.shape)) - self.weight_zero_point
 
     def _biased(self, total: Expr) -> Expr:
         return total + load(Buffer.constant(self.bias), self.axes[1])
@@ -178,7 +182,23 @@ class Convolution(Sliding):
     """A contraction with constant weights. A fully connected layer is one tap over rows of one pixel."""
 
     weights: np.ndarray = field(repr=False)
-    """[output channels, taps down, taps across, input channels of a group]: float32, int8 or uint8."""
+    """[output channels, taps down, taps across, input channels of a group]: float32, int8 or uint8.
+
+    Large int4 and int2 weights are a `PackedArray`, which every use but `reshape` unpacks: take them in
+    `row_chunks`, and keep no copy.
+    """
+    weight_bits: int = 0
+    """4 or 2 if the integers fit that many bits, signed or not as their type is. Otherwise 0."""
+    block_scales: BlockScales | None = field(default=None, repr=False)
+    """By output channel and block of the depth, for a stage of one tap, one group and no other zero points.
+
+    The weights are then integers, and the bias and the accumulator are floats:
+
+        bias + the sum over blocks of scale * (the sum over the block of input * (weight - zero point))
+
+    With an int8 source (a dynamic-range layer) the inner sums are exact integers, and there are no zero
+    points. With a float source (a weight-only layer) a target may instead scale the weights first.
+    """
 
     @property
     def groups(self) -> int:
@@ -188,7 +208,21 @@ class Convolution(Sliding):
     def depth(self) -> int:
         return math.prod(self.weights.shape[1:])
 
+    @property
+    def block_size(self) -> int:
+        """How many weights share a scale."""
+        return self.depth // (self.block_scales.blocks if self.block_scales else 1)
+
+    def dequantized(self) -> Convolution:
+        """A weight-only layer with float32 weights, for a target with no faster way. Others stay the same."""
+        if self.block_scales is None or self.source.type != "float":
+            return self
+        weights = self.block_scales.dequantize(self.weights)
+        return replace(self, weights=weights, weight_bits=0, block_scales=None)
+
     def accumulated(self) -> Expr:
+        if self.block_scales:
+            return self._biased(self._sum_of_blocks(self.block_scales))
         pixel, channel = self.axes
         taps, inner = self._taps(), variable("inner", self.weights.shape[3])
         start, inside = self.tap(pixel, *taps)
@@ -196,6 +230,17 @@ class Convolution(Sliding):
         value = self._centred(start + group * inner.extent + inner, inside)
         product = value * self._weight(self.weights, channel, *taps, inner)
         return self._biased(reduce("add", product, *taps, inner))
+
+    def _sum_of_blocks(self, scales: BlockScales) -> Expr:
+        pixel, channel = self.axes
+        block, inner = variable("block", scales.blocks), variable("inner", self.block_size)
+        position, parameter = block * self.block_size + inner, channel * scales.blocks + block
+        weight = self._weight(self.weights, channel, const(0), const(0), position)
+        if scales.zero_points is not None:
+            weight = weight - constant_element(scales.zero_points.astype(np.int16), parameter)
+        value = load(self.source, pixel * self.depth + position)
+        total = cast(reduce("add", value * cast(weight, value.type), inner), "float")
+        return reduce("add", total * constant_element(scales.scales, parameter), block)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -39,7 +39,7 @@ def buffer_of(tensor: Tensor, buffers: Buffers) -> Buffer:
 
 def signed(weights: Tensor) -> Tensor:
     """The first converters marked the signed constants of dynamic-range models as uint8."""
-    if weights.dtype != np.uint8 or weights.data is None:
+    if weights.dtype != np.uint8 or weights.data is None or weights.packed_bits:
         return weights
     return replace(weights, dtype=np.dtype(np.int8), data=weights.data.view(np.int8))
 

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import INT_MAX, TRUE, Expr, Type, bounded, cast, select, variable
-from armnn_cli.backends.opencl.lowering.builder import Builder, looked_up
+from armnn_cli.backends.opencl.lowering.builder import Builder, constant, looked_up
 from armnn_cli.backends.opencl.lowering.numerics.dynamic_range import quantized_samples
 from armnn_cli.backends.opencl.lowering.numerics.numbers import FLOATS, Function, fused_activation, unchanged
 from armnn_cli.backends.opencl.lowering.numerics.requantizing import requantized
@@ -16,8 +16,10 @@ from armnn_cli.backends.opencl.lowering.storage import signed
 from armnn_cli.backends.reference.number_types import QUANTIZED, is_quantized, require_type, type_name
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Tensor, quantization
-from armnn_cli.network.quantization import dequantize, type_bounds
+from armnn_cli.network.operands import constant as constant_values
+from armnn_cli.network.quantization import type_bounds
 from armnn_cli.network.quantization.dynamic_range import is_asymmetric
+from armnn_cli.network.quantization.matrices import BlockScales, DequantizedArray, quantized_form, row_sums
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,15 @@ class Operands:
         if self.source.size == 0 or self.weights.size == 0:
             raise UnsupportedError("no kernel for an empty input")
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether the weights are one constant matrix, so that each sum takes a row of the source."""
+        return self.weights.data is not None and len(self.weights.shape) == 2
+
+    @property
+    def has_filters_as_rows(self) -> bool:
+        return self.is_dense and self.filter_axis % 2 == 0
+
 
 class Contraction(ABC):
     """What a stage multiplies and adds up, and how its sums become the layer's outputs."""
@@ -43,6 +54,8 @@ class Contraction(ABC):
     initial: np.ndarray
     """For each filter, what the sum starts from: as much of the bias as is known at load time."""
     source_zero_point = weight_zero_point = 0
+    block_scales: BlockScales | None = None
+    """If integer weights are scaled within the sums, as `Convolution` describes."""
 
     @abstractmethod
     def finish(self, total: Expr, sample: Expr, filter: Expr) -> Expr:
@@ -108,7 +121,11 @@ class _Float(Contraction):
     def __init__(self, build: Builder, operands: Operands, activate: Function) -> None:
         self._build, self._bias, self._activate = build, operands.bias, activate
         self.source, self.weights = _as_float32(build, operands.source), operands.weights
-        if self.weights.data is not None:
+        stored = quantized_form(self.weights) if operands.has_filters_as_rows else None
+        self.block_scales = BlockScales.of(stored) if stored else None
+        if stored and self.block_scales:
+            self.weights = stored
+        elif self.weights.data is not None:
             self.weights = _as_float32(build, self.weights)
         self.initial = np.zeros(self.weights.shape[operands.filter_axis], np.float32)
         if self._bias is not None and self._bias.data is not None:
@@ -140,23 +157,39 @@ class _DynamicRange(Contraction):
         assert weights.quantization is not None
         if weights.data is None and (weights.dtype != np.int8 or weights.quantization.block_size):
             raise UnsupportedError(f"no kernel for weights of {type_name(weights)} that are not constants")
+        self._has_filters_as_rows = operands.has_filters_as_rows
         filters = weights.shape[operands.filter_axis]
-        if weights.quantization.block_size and weights.data is not None:
-            # The scale changes within a sum, so the sum is taken in floats.
-            self.weights = Tensor("weights", np.dtype(np.float32), weights.shape)
-            self.weights.data = dequantize(weights.data, weights)
+        if weights.quantization.block_size:
             self._weight_scales, self.initial = np.ones(1), np.zeros(filters, np.float32)
+            step_type = self._take_blocks(weights)
         else:
             self.weights = signed(weights)
             self._weight_scales, self.initial = weights.quantization.scales, np.zeros(filters, np.int32)
-        as_floats = self.initial.dtype.kind == "f"
-        self.source, self._scales = quantized_samples(
-            build, operands.source, operands.samples, asymmetric, as_floats
-        )
+            # A window's padding would have to be each sample's own zero point.
+            step_type = np.int16 if asymmetric and not operands.is_dense else np.int8
+        self._samples = quantized_samples(build, operands.source, operands.samples, asymmetric, step_type)
+        self.source = self._samples.steps
+
+    def _take_blocks(self, weights: Tensor) -> type[np.number]:
+        """Set the weights and their scales, and give the type of steps that they can be multiplied by."""
+        self.block_scales = BlockScales.of(weights) if self._has_filters_as_rows else None
+        if self.block_scales is None:  # The blocks do not lie along the sums.
+            self.weights = constant(DequantizedArray(weights).as_data())
+            return np.float32
+        self.weights = weights
+        return np.int8 if self.block_scales.zero_points is None else np.float32
+
+    @cached_property
+    def _weight_sums(self) -> np.ndarray:
+        values = constant_values(self.weights)
+        return row_sums(values if self._has_filters_as_rows else values.T, self.block_scales)
 
     def finish(self, total: Expr, sample: Expr, filter: Expr) -> Expr:
-        scale = self._build.element(self._scales, sample) * looked_up(self._weight_scales, filter, np.float32)
-        total = cast(total, "float") * scale
+        if self._samples.zero_points:
+            zero_point = cast(self._build.element(self._samples.zero_points, sample), total.type)
+            total = total - zero_point * looked_up(self._weight_sums, filter, self.initial.dtype)
+        scale = self._build.element(self._samples.scales, sample)
+        total = cast(total, "float") * (scale * looked_up(self._weight_scales, filter, np.float32))
         if self._bias is not None:
             total = total + self._build.element(self._bias, filter)
         return self._activate(total)

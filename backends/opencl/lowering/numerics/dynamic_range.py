@@ -1,8 +1,10 @@
 """The quantization of a float input as a layer runs, as in `network.quantization.dynamic_range`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, cast, clamp, select
 from armnn_cli.backends.opencl.ir.indexing import flatten
@@ -13,22 +15,38 @@ from armnn_cli.backends.opencl.lowering.over_axes import Reduction
 from armnn_cli.network import Tensor
 
 
+@dataclass(frozen=True)
+class QuantizedSamples:
+    """real = (step - zero point) * scale, with a scale and a zero point for each sample."""
+
+    steps: Tensor
+    scales: Tensor
+    zero_points: Tensor | None
+    """None if the steps have none, or have had theirs taken off."""
+
+
 def quantized_samples(
-    build: Builder, source: Tensor, samples: int, asymmetric: bool, as_floats: bool = False
-) -> tuple[Tensor, Tensor]:
-    """Whole steps in the source's shape, from which any zero point is taken, and each sample's scale."""
+    build: Builder, source: Tensor, samples: int, asymmetric: bool, dtype: DTypeLike
+) -> QuantizedSamples:
+    """Steps of int8 keep their zero points. Those of int16 or float32 have room to have them taken off."""
     rows = build.reshaped(source, (samples, source.size // samples))
-    steps = build.temporary(source.shape, np.float32 if as_floats else np.int16 if asymmetric else np.int8)
-    scales = build.temporary((samples,), np.float32)
+    steps, scales = build.temporary(source.shape, dtype), build.temporary((samples,), np.float32)
     # Steps of an asymmetric range reach 255 at most, which is what bounds their sums.
     steps.packed_bits = 9 if steps.dtype == np.int16 else 0
-    quantize = (_over_range if asymmetric else _around_zero)(build, rows, scales)
+    zero_points = build.temporary(scales.shape, np.int8) if asymmetric else None
+    quantize = (
+        _over_range(build, rows, scales, zero_points) if zero_points else _around_zero(build, rows, scales)
+    )
+    keeps_zero_points = steps.dtype == np.int8
 
     def step(at: Position) -> Expr:
-        return cast(quantize(build.read(rows, at), at[0]), "float" if as_floats else "int")
+        value = quantize(build.read(rows, at), at[0])
+        if zero_points and not keeps_zero_points:
+            value = value - build.element(zero_points, at[0])
+        return cast(value, "float" if steps.dtype.kind == "f" else "int")
 
     build.compute(steps, step, rows.shape)
-    return steps, scales
+    return QuantizedSamples(steps, scales, zero_points if keeps_zero_points else None)
 
 
 Quantize = Callable[[Expr, Expr], Expr]
@@ -51,8 +69,7 @@ def _around_zero(build: Builder, rows: Tensor, scales: Tensor) -> Quantize:
     return quantize
 
 
-def _over_range(build: Builder, rows: Tensor, scales: Tensor) -> Quantize:
-    zero_points = build.temporary(scales.shape, np.int32)
+def _over_range(build: Builder, rows: Tensor, scales: Tensor, zero_points: Tensor) -> Quantize:
     sample, (low, high) = Reduction(build, rows, (1,)).together(("min", "max"))
     low, high = apply("min", low, 0.0), apply("max", high, 0.0)
     if build.abilities.has_doubles:
@@ -65,8 +82,8 @@ def _over_range(build: Builder, rows: Tensor, scales: Tensor) -> Quantize:
     )
 
     def quantize(value: Expr, sample: Expr) -> Expr:
-        zero_point = clamp(build.element(zero_points, sample), -128, 127)
+        zero_point = build.element(zero_points, sample)
         stored = cast(zero_point, "float") + product(value, 1.0 / build.element(scales, sample))
-        return nearest_from_halves(stored * 2.0, -128, 127, 0) - zero_point
+        return nearest_from_halves(stored * 2.0, -128, 127, 0)
 
     return quantize

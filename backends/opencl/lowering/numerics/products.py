@@ -1,5 +1,6 @@
 """The stages that take a contraction's sums: Convolution for constant weights, and else MatrixProduct."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -64,7 +65,7 @@ def convolve(build: Builder, form: Contraction, sweep: Sweep) -> None:
 
 def _convolve_by_constant(build: Builder, form: Contraction, sweep: Sweep, values: np.ndarray) -> None:
     weights = sweep.arrange(values, form.weight_zero_point)
-    total = form.accumulator(weights, weights[0].size)
+    total = form.accumulator(weights, math.prod(weights.shape[1:]))
     if total.type == "long":
         _convolve_by_bytes(build, form, sweep, weights)
     else:
@@ -76,8 +77,11 @@ def _sliding_stage(
 ) -> Sliding:
     channels = len(weights)
     pixel, channel = coordinates((sweep.pixels, channels))
-    is_depthwise = weights.shape[3] == 1 and sweep.input_channels > 1
-    stage = Window if is_depthwise else Convolution
+    stage: Callable[..., Sliding]
+    if weights.shape[3] == 1 and sweep.input_channels > 1:
+        stage, weights = Window, np.moveaxis(weights[..., 0], 0, -1)
+    else:
+        stage = partial(Convolution, weight_bits=form.weights.packed_bits, block_scales=form.block_scales)
     return stage(
         axes=(pixel, channel),
         stores=(sweep.epilogue(total, pixel, channel),),
@@ -88,7 +92,7 @@ def _sliding_stage(
         bias=np.tile(form.initial, channels // len(form.initial)),
         input_zero_point=form.source_zero_point,
         weight_zero_point=form.weight_zero_point,
-        weights=np.moveaxis(weights[..., 0], 0, -1) if is_depthwise else weights,
+        weights=weights,
     )
 
 

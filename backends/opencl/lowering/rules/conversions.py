@@ -3,8 +3,7 @@
 import operator
 from functools import partial, reduce
 
-import numpy as np
-
+from armnn_cli.backends.opencl.ir.constants import constant_element
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, bitcast, cast, clamp, const, select
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position, looked_up
@@ -65,8 +64,9 @@ def dequantized(tensor: Tensor, stored: Expr, position: Position) -> Expr:
         index = flatten(position, tensor.shape) // quantization.block_size
     else:
         index = position[quantization.axis]
-    zero_point = cast(looked_up(quantization.zero_points, index), stored.type)
-    return product(cast(stored - zero_point, "float"), looked_up(quantization.scales, index, np.float32))
+    if not quantization.is_symmetric:
+        stored = stored - cast(looked_up(quantization.zero_points, index), stored.type)
+    return product(cast(stored, "float"), constant_element(quantization.scales, index))
 
 
 @rule("FAKE_QUANT")

@@ -23,7 +23,7 @@ def convolution(layer: Layer, build: Builder) -> None:
     form = contraction(build, Operands(source, weights, layer.optional(2), filter_axis, batch))
 
     def arrange(values: np.ndarray, _: int) -> np.ndarray:
-        return values.swapaxes(0, filter_axis)
+        return values.swapaxes(0, filter_axis) if filter_axis else values
 
     epilogue = filling(build, form, layer.output, batch)
     convolve(build, form, Sweep(form.source, batch, *slides_2d(layer, height, width), arrange, epilogue))

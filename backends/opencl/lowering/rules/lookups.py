@@ -2,8 +2,9 @@
 
 import math
 
+from armnn_cli.backends.opencl.ir.constants import constant_element
 from armnn_cli.backends.opencl.ir.expr import Expr, select
-from armnn_cli.backends.opencl.ir.indexing import flatten
+from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
 from armnn_cli.backends.opencl.lowering.data_indices import checked, flat_position, position_at
 from armnn_cli.backends.opencl.lowering.numerics.numbers import INTEGERS, require_one_dtype
@@ -12,8 +13,19 @@ from armnn_cli.backends.opencl.lowering.rules.conversions import dequantized
 from armnn_cli.backends.opencl.lowering.rules.padding import read_or
 from armnn_cli.backends.opencl.lowering.storage import signed
 from armnn_cli.backends.reference.number_types import require_type
-from armnn_cli.network import Layer
+from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.indexing import gather_axes
+from armnn_cli.network.lazy_arrays import PackedArray
+from armnn_cli.network.quantization.matrices import quantized_form
+
+
+def _entry(build: Builder, table: Tensor, index: Expr) -> Expr:
+    """The value at a flat index. A packed or a weight-only table is read as the file stores it."""
+    if stored := quantized_form(table):
+        return dequantized(stored, _entry(build, stored, index), unflatten(index, stored.shape))
+    if isinstance(table.data, PackedArray):
+        return constant_element(table.data, index)
+    return build.element(table, index)
 
 
 @rule("GATHER")
@@ -27,8 +39,8 @@ def gather(layer: Layer, build: Builder) -> None:
     def value(at: Position) -> Expr:
         batch, outer, pick, inner = at
         position = position_at(build, indices, batch * picks + pick, count)
-        return build.element(
-            table, flatten((batch, outer, position, inner), (batches, between, count, after))
+        return _entry(
+            build, table, flatten((batch, outer, position, inner), (batches, between, count, after))
         )
 
     build.compute(layer.output, value, (batches, between, picks, after))
@@ -57,7 +69,7 @@ def embedding_lookup(layer: Layer, build: Builder) -> None:
 
     def value(at: Position) -> Expr:
         position = (position_at(build, indices, at[0], table.shape[0]), *at[1:])
-        stored = build.read(table, position)
+        stored = _entry(build, table, flatten(position, table.shape))
         return dequantized(table, stored, position) if is_dequantized else stored
 
     build.compute(layer.output, value)

@@ -48,6 +48,8 @@ class _Planner:
 
     def _prepared(self, stage: Stage) -> Stage:
         """Prescaling saves an operation for each output, which counts where an output takes few."""
+        if isinstance(stage, Convolution) and stage.block_scales:
+            return stage.dequantized()
         is_shallow = isinstance(stage, Convolution) and stage.depth < min(
             stage.shape[0], _MOST_PRESCALED_DEPTH + 1
         )
@@ -71,7 +73,7 @@ class _Planner:
             position += 1
 
     def _step(self, stage: Stage) -> Step:
-        if isinstance(stage, Convolution) and can_be_padded(stage):
+        if isinstance(stage, Convolution) and can_be_padded(stage) and not stage.block_scales:
             return convolution_step(stage, self._processor)
         if isinstance(stage, Window) and _slides(stage):
             return window_step(stage, self._processor)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from armnn_cli.backends.opencl.codegen.linker import Image, link
 from armnn_cli.backends.opencl.ir.attention import Attention
-from armnn_cli.backends.opencl.ir.stages import Program
+from armnn_cli.backends.opencl.ir.stages import Convolution, Program
 from armnn_cli.backends.opencl.targets.gpu.common.rewrites import (
     batched,
     with_downloads,
@@ -37,6 +37,7 @@ class Compilation:
             for stage in program.stages
             for part in (stage.unfused(not machine.nvidia) if isinstance(stage, Attention) else [stage])
         ]
+        stages = [stage.dequantized() if isinstance(stage, Convolution) else stage for stage in stages]
         program = replace(program, stages=stages)
         if batch > 1:
             program = batched(program, batch)

@@ -99,7 +99,7 @@ class ConvolutionOperands(Operands):
     @staticmethod
     def fit(stage: Convolution) -> bool:
         source, weights = stage.source.dtype, stage.weights.dtype
-        if stage.groups > 1 or source.itemsize != weights.itemsize:
+        if stage.groups > 1 or stage.block_scales or source.itemsize != weights.itemsize:
             return False
         if source.kind == "f":
             return True

@@ -1,0 +1,116 @@
+"""Matrices that stay as the file stores them: int4, int2, scales by block, and weight-only layers."""
+
+import numpy as np
+import pytest
+
+import armnn_cli
+from armnn_cli.network.lazy_arrays import LazyArray, PackedArray
+from armnn_cli.network.quantization.dynamic_range import quantize_rows
+from armnn_cli.parsers import parse
+from tests.model_builder import ModelBuilder, constant, tensor
+from tests.oracle import assert_same, random_array
+
+RANGES = {"int8": (-128, 128), "uint8": (0, 256), "int4": (-8, 8), "uint4": (0, 16), "int2": (-2, 2)}
+
+
+def matrix(rng, shape, dtype, block=0, zero_points=False):
+    """A constant with scales by row or by block, and the real numbers that it stands for."""
+    values, layout = rng.integers(*RANGES[dtype], shape), (shape[0], shape[1] // block if block else 1)
+    scales = np.float16(rng.uniform(0.01, 0.1, layout) * (rng.choice([-1, 1], layout) if block else 1))
+    offsets = rng.integers(*RANGES[dtype], layout) * zero_points
+    real = (values.reshape(*layout, -1) - offsets[..., None]) * np.float64(scales)[..., None]
+    if not block:
+        scales, offsets = scales.ravel(), offsets.ravel()
+    return constant(values, dtype, scale=scales, zero_point=offsets, block_size=block), real.reshape(shape)
+
+
+def dynamic_range_cases(rng, rows):
+    """A model with one layer of each kind, its inputs, and its outputs as float64 gives them."""
+    model, inputs, expected = ModelBuilder(), [], []
+    for shape, dtype, block, zero_points, asymmetric in [
+        ((75, 96), "int4", 32, False, True),
+        ((40, 256), "int4", 128, False, True),
+        ((130, 36), "int4", 6, False, True),
+        ((64, 128), "int2", 32, False, True),
+        ((50, 96), "int8", 32, False, True),
+        ((64, 96), "int4", 32, True, True),
+        ((70, 83), "int4", 0, False, False),
+        ((33, 250), "int2", 0, False, True),
+        ((70, 83), "int8", 0, False, True),
+    ]:
+        weights, real = matrix(rng, shape, dtype, block, zero_points)
+        bias = random_array(rng, shape[:1], "float32")
+        # Whole numbers over the whole range, so that no input lies near a tie between two steps.
+        inputs.append(np.float32(rng.integers(-127, 128, (rows, shape[1]))))
+        inputs[-1][:, :2] = (-128 if asymmetric else -127), 127
+        inputs[-1] += 50 * asymmetric
+        operands = [model.input(inputs[-1].shape), weights, bias]
+        model.output(model.op("FULLY_CONNECTED", operands, asymmetric_quantize_inputs=asymmetric))
+        steps = quantize_rows(inputs[-1], asymmetric)
+        expected.append(np.float32(steps.steps * steps.scales @ real.T + bias))
+    return model.build(), inputs, expected
+
+
+def weight_only_cases(rng, rows):
+    model, inputs, expected = ModelBuilder(), [], []
+    for shape, dtype, block, zero_points in [
+        ((300, 221), "int8", 0, False),
+        ((256, 256), "int8", 0, True),
+        ((256, 256), "uint8", 0, True),
+        ((260, 256), "int4", 32, False),
+        ((256, 258), "uint4", 6, True),
+        ((256, 256), "int2", 0, False),
+    ]:
+        weights, real = matrix(rng, shape, dtype, block, zero_points)
+        inputs.append(random_array(rng, (rows, shape[1]), "float32"))
+        floats = model.op("DEQUANTIZE", [weights], tensor(shape))
+        model.output(model.op("FULLY_CONNECTED", [model.input(inputs[-1].shape), floats, None]))
+        expected.append(np.float32(inputs[-1] @ real.T))
+    return model.build(), inputs, expected
+
+
+@pytest.mark.parametrize("rows", [1, 37])
+@pytest.mark.parametrize("cases", [dynamic_range_cases, weight_only_cases])
+def test_products(cases, rows, compute):
+    model, inputs, expected = cases(np.random.default_rng(0), rows)
+    assert_same(armnn_cli.load(model, **compute).run(*inputs), expected, 1e-5)
+
+
+def test_lookups(compute):
+    rng, model = np.random.default_rng(0), ModelBuilder()
+    picks, positions = model.input((3,), "int32"), np.int32([299, 0, 7])
+    (blocks, by_block), (narrow, by_row) = matrix(rng, (300, 224), "int4", 32), matrix(rng, (300, 33), "int2")
+    floats = model.op("DEQUANTIZE", [blocks], tensor((300, 224)))
+    outputs = [model.op("EMBEDDING_LOOKUP", [picks, table], tensor()) for table in (blocks, narrow, floats)]
+    session = armnn_cli.load(model.build(*outputs, model.op("GATHER", [floats, picks])), **compute)
+    expected = [np.float32(real[positions]) for real in (by_block, by_row, by_block, by_block)]
+    assert_same(session.run(positions), expected, 1e-6)
+
+
+def test_a_warm_start_expands_no_weights(cpu_device, monkeypatch):
+    for cases in (dynamic_range_cases, weight_only_cases):
+        model, inputs, expected = cases(np.random.default_rng(0), 1)
+        armnn_cli.load(model, ["CpuAcc"]).run(*inputs)
+        with monkeypatch.context() as patch:
+            patch.setattr(PackedArray, "_values", None)
+            patch.setattr(LazyArray, "__array__", None)
+            assert_same(armnn_cli.load(model, ["CpuAcc"]).run(*inputs), expected, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["int4", "uint4", "int2"])
+def test_packed_data_works_as_an_array(dtype):
+    values, model = np.random.default_rng(0).integers(*RANGES[dtype], (99, 45)), ModelBuilder()
+    floats = model.op("DEQUANTIZE", [constant(values, dtype, scale=1.0)], tensor(values.shape))
+    data = parse(model.build(floats)).graphs[0].layers[0].inputs[0].data
+    assert isinstance(data, PackedArray) and data.packed.nbytes < values.size * 0.51
+    for use in (
+        np.asarray,
+        lambda array: array[3:8],
+        lambda array: array[-1, ::2],
+        lambda array: array.reshape(-1, 9)[7:],
+        lambda array: array.T.astype(np.float32) @ array,
+        lambda array: np.concatenate([array, 2 * array]),
+        lambda array: [row.max() for row in array],
+        lambda array: array == 1,
+    ):
+        np.testing.assert_array_equal(use(data), use(values))
