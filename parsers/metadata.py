@@ -2,14 +2,14 @@
 
 import io
 import math
-import os
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from armnn_cli.errors import ModelError
 from armnn_cli.network import FedBack, limits
 from armnn_cli.parsers import schema
-from armnn_cli.parsers.source import Source, buffer_bytes, open_model
+from armnn_cli.parsers.bundles import MemoryStream
+from armnn_cli.parsers.source import Source, buffer_bytes, open_file, open_model
 from armnn_cli.parsers.tables import Field, Flatbuffer, Table
 from armnn_cli.parsers.tensors import pick
 
@@ -97,13 +97,18 @@ class Metadata:
 
 def read_metadata(source: Source, subgraph: int = 0) -> Metadata:
     """What a model says about itself and about one subgraph's tensors. Most models say nothing."""
-    model = open_model(source)
+    file = open_file(source)
+    with file.reading():
+        return _metadata(open_model(file), subgraph)
+
+
+def _metadata(model: Table, subgraph: int) -> Metadata:
     graph = pick(model.tables("subgraphs", schema.layout("SubGraph")), subgraph, "subgraph")
     try:
         root = _root(model)
         graphs = root.tables("subgraph_metadata", SUBGRAPH)
         described = graphs[subgraph] if subgraph < len(graphs) else Table.empty(SUBGRAPH)
-        files = _LabelFiles(source)
+        files = _LabelFiles(model.file.data)
         return Metadata(
             _tensors(described.tables("input_tensor_metadata", TENSOR), len(graph.numbers("inputs")), files),
             _tensors(
@@ -118,8 +123,8 @@ def read_metadata(source: Source, subgraph: int = 0) -> Metadata:
 class _LabelFiles:
     """Reads files from the appended zip, up to a limit on all of them together."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, data: memoryview) -> None:
+        self._data = data
         self._bytes_left = limits.MAX_ZIPPED_BYTES
         self._read: dict[str, tuple[str, ...]] = {}
 
@@ -134,7 +139,7 @@ class _LabelFiles:
         import zipfile  # Only models with labels pay for the import.
         import zlib
 
-        file = self._source if isinstance(self._source, str | os.PathLike) else io.BytesIO(self._source)
+        file = MemoryStream(self._data)
         try:
             if not zipfile.is_zipfile(file):
                 return b""

@@ -7,7 +7,7 @@ from armnn_cli.network import ABSENT, Graph, Layer, Network, Signature, Tensor
 from armnn_cli.network.validation import validate
 from armnn_cli.parsers import schema
 from armnn_cli.parsers.options import builtin_options, custom_options
-from armnn_cli.parsers.source import Source, open_model
+from armnn_cli.parsers.source import Source, open_file, open_model
 from armnn_cli.parsers.stablehlo import translate_stablehlo
 from armnn_cli.parsers.tables import Table
 from armnn_cli.parsers.tensors import TensorReader, pick
@@ -19,7 +19,14 @@ OperatorCodes = list[tuple[str, bool]]
 
 def parse(source: Source) -> Network:
     """Read and check a model, given as a path or as bytes. Constants are read-only views of the file."""
-    model = open_model(source)
+    file = open_file(source)
+    with file.reading():
+        network = _network(open_model(file))
+    network.file = file
+    return network
+
+
+def _network(model: Table) -> Network:
     if (version := model.scalar("version")) != SCHEMA_VERSION:
         raise ModelError(f"the model has schema version {version}; only {SCHEMA_VERSION} can be read")
     subgraphs = model.tables("subgraphs", schema.layout("SubGraph"))

@@ -38,6 +38,11 @@ _FORMATS = {
 }
 
 
+def is_tflite(start: bytes | memoryview) -> bool:
+    """Whether a file that starts so has the format's identifier."""
+    return start[4:8] == b"TFL3"
+
+
 class _Recorder:
     """Stands in for a `flatbuffers.Builder`, to learn what a generated function would write."""
 

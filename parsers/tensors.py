@@ -15,6 +15,9 @@ from armnn_cli.parsers.tables import NOTHING, Table
 
 Item = TypeVar("Item")
 
+_MOST_BYTES_COPIED = 128
+"""Axes, shapes and paddings are read at any time, by reports too, when the file may have changed."""
+
 
 def pick(items: Sequence[Item], index: int, kind: str) -> Item:
     """The item that an index in the file refers to."""
@@ -76,6 +79,8 @@ class TensorReader:
             table.file.charge(len(data))
         tensor.sparse = sparsity is not None
         values = densify(data, tensor, sparsity) if sparsity else read_values(data, tensor, tensor.shape)
+        if values.nbytes <= _MOST_BYTES_COPIED:
+            values = values.copy()
         if tensor.packed_bits or values.flags.writeable:  # It is a copy, or CpuRef will make it one.
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False

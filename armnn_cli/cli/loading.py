@@ -10,8 +10,10 @@ from armnn_cli.cli.garbage import seldom_collected
 from armnn_cli.cli.settings import Settings
 from armnn_cli.errors import InputError, ModelError
 from armnn_cli.network import Signature, Tensor
+from armnn_cli.network.model_file import ModelFile
 from armnn_cli.parsers import parse
 from armnn_cli.parsers.metadata import Metadata, read_metadata
+from armnn_cli.parsers.source import open_file
 from armnn_cli.runtime import Session, load
 from armnn_cli.runtime.entry import find_entry
 from armnn_cli.runtime.feedback import Feedback, feed_back
@@ -21,9 +23,6 @@ _OTHER_MODELS = {".armnn": "Arm NN's serialized", ".onnx": "ONNX"}
 
 def load_keywords(settings: Settings) -> dict[str, Any]:
     """What `armnn_cli.load` takes after the model."""
-    if kind := _OTHER_MODELS.get(settings.model.suffix.lower()):
-        suffix = settings.model.suffix
-        raise ModelError(f"{settings.model}: {kind} models ({suffix}) are not supported, only TFLite ones")
     return {
         "compute": list(settings.compute) or None,
         "signature": settings.signature,
@@ -36,12 +35,18 @@ def load_keywords(settings: Settings) -> dict[str, Any]:
 
 @seldom_collected()
 def open_session(settings: Settings, **overrides: Any) -> Session:
-    return load(_source(settings.model), **load_keywords(settings) | overrides)
+    return load(model_file(settings), **load_keywords(settings) | overrides)
+
+
+def model_file(settings: Settings) -> ModelFile:
+    return open_file(model_source(settings.model), settings.member)
 
 
 @cache
-def _source(model: Path) -> Path | bytes:
-    """A model in a pipe can be read only once, and its metadata may be wanted later."""
+def model_source(model: Path) -> Path | bytes:
+    """A model in a pipe can be read only once."""
+    if kind := _OTHER_MODELS.get(model.suffix.lower()):
+        raise ModelError(f"{model}: {kind} models ({model.suffix}) are not supported, only TFLite ones")
     return model.read_bytes() if model.is_fifo() else model
 
 
@@ -52,7 +57,7 @@ def _input_shapes(settings: Settings) -> Sequence[tuple[int, ...]] | None:
         return shapes or None
     if len(shapes) != len(names):
         raise InputError(f"-s has {len(shapes)} shapes for the {len(names)} inputs that -i names")
-    network = parse(_source(settings.model))
+    network = parse(model_file(settings))
     if settings.feedback:
         feed_back(network, Feedback(settings.feedback, settings.signature, settings.subgraph, None))
     entry = find_entry(network, settings.signature, settings.subgraph, None)
@@ -117,4 +122,4 @@ class LoadedModel:
     @cached_property
     def metadata(self) -> Metadata:
         index, network = self.session.graph_index, self.session.network
-        return read_metadata(_source(self._settings.model), index).without(network.fed_back.get(index))
+        return read_metadata(self.session.network.file, index).without(network.fed_back.get(index))

@@ -115,6 +115,7 @@ OUTPUTS = [
 ]
 
 RUNNING = [
+    option("--member", "Which model of a .task or .litertlm bundle that has several.", metavar="NAME"),
     option("--signature", "Which entry point to run. By default, the first subgraph.", metavar="NAME"),
     number("-x --subgraph-number subgraph", "Which subgraph to run."),
     number("-I --iterations", "How many times to run.", least=1),

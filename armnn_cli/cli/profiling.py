@@ -9,13 +9,14 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays
 from armnn_cli.cli import console
 from armnn_cli.cli.failures import CheckFailed
-from armnn_cli.cli.loading import load_keywords
+from armnn_cli.cli.loading import load_keywords, model_file, model_source
 from armnn_cli.cli.settings import Settings
 from armnn_cli.errors import ModelError
+from armnn_cli.parsers.source import SeveralModelsError, open_bundle
 from armnn_cli.profiling import Benchmark, Profile, benchmark_session, profile_session
 from armnn_cli.profiling.baseline import Baseline, Changes, changes_since
 from armnn_cli.reports import formats, saved, table
-from armnn_cli.reports.layout import terminal_width
+from armnn_cli.reports.layout import sections, terminal_width
 from armnn_cli.reports.units import duration
 from armnn_cli.runtime import Session, describe
 from armnn_cli.tensor_io.files import FileWriter, file_errors
@@ -25,9 +26,14 @@ def show_info(settings: Settings) -> None:
     from armnn_cli.parsers.metadata import read_metadata
     from armnn_cli.reports import info
 
-    assignment = describe(settings.model, **load_keywords(settings))
     try:
-        metadata = read_metadata(settings.model, assignment.entry.index)
+        assignment = describe(model_file(settings), **load_keywords(settings))
+    except SeveralModelsError as error:
+        _show_members(settings)
+        console.note(str(error))
+        return
+    try:
+        metadata = read_metadata(assignment.network.file, assignment.entry.index)
         metadata = metadata.without(assignment.network.fed_back.get(assignment.entry.index))
     except ModelError as error:
         console.note(str(error))
@@ -38,6 +44,16 @@ def show_info(settings: Settings) -> None:
         console.show(
             info.info_text(assignment, settings.model.name, metadata, terminal_width(), settings.group_by)
         )
+
+
+def _show_members(settings: Settings) -> None:
+    from armnn_cli.reports.members import member_documents, member_section
+
+    bundle = open_bundle(model_source(settings.model))
+    if settings.json:
+        console.show(saved.json_text({"model": settings.model.name, "members": member_documents(bundle)}))
+    else:
+        console.show(sections(member_section(bundle, terminal_width())))
 
 
 def write_dot(session: Session, settings: Settings, files: FileWriter) -> None:

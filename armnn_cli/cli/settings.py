@@ -41,6 +41,7 @@ class Settings:
 
     # Running
     compute: tuple[str, ...]
+    member: str | None
     signature: str | None
     subgraph: int | None
     iterations: int | None

@@ -1,9 +1,12 @@
 """Layers, the graphs that they form, and a model's set of graphs."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from armnn_cli.network import mapped_file
+from armnn_cli.network.model_file import ModelFile
 from armnn_cli.network.tensor import ABSENT, Tensor
 
 
@@ -60,6 +63,10 @@ class Graph:
     def producers(self) -> dict[Tensor, Layer]:
         return {tensor: layer for layer in self.layers for tensor in layer.outputs}
 
+    def reading_constants(self) -> AbstractContextManager[None]:
+        """Surrounds a use of the layers' constants once `Backend.compile` is over; see `mapped_file`."""
+        return mapped_file.reading(tensor.data for layer in self.layers for tensor in layer.inputs)
+
     def consumers(self) -> dict[Tensor, list[Layer]]:
         readers: dict[Tensor, list[Layer]] = {}
         for layer in self.layers:
@@ -95,6 +102,7 @@ class Network:
     description: str = ""
     operator_names: list[list[str]] = field(default_factory=list)
     """For each graph, the name of each of the file's operators: what `Layer.operators` points into."""
+    file: ModelFile = field(default_factory=ModelFile)
     fed_back: dict[int, FedBack] = field(default_factory=dict)
     """By graph."""
     weight_bytes: int = 0

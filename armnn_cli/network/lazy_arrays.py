@@ -22,11 +22,11 @@ class LazyArray(NDArrayOperatorsMixin, ABC):
     """Stands in for a read-only NumPy array.
 
     Its shape, its type and `reshape` cost nothing. Any other use computes the values, which last only for
-    as long as the user keeps them.
+    as long as the user keeps them. As for a view, `base` is the array that they come from.
     """
 
-    def __init__(self, shape: Shape, dtype: np.dtype) -> None:
-        self.shape, self.dtype = shape, dtype
+    def __init__(self, base: np.ndarray | None, shape: Shape, dtype: np.dtype) -> None:
+        self.base, self.shape, self.dtype = base, shape, dtype
         self.size, self.itemsize = math.prod(shape), dtype.itemsize
         self.nbytes = self.size * self.itemsize
         self._expanded: weakref.ref[np.ndarray] | None = None
@@ -90,7 +90,7 @@ class PackedArray(LazyArray):
     """Integers of 2 or 4 bits, which it gives as int8 or uint8."""
 
     def __init__(self, packed: np.ndarray, bits: int, shape: Shape, dtype: np.dtype) -> None:
-        super().__init__(shape, dtype)
+        super().__init__(packed, shape, dtype)
         self.packed, self.bits = packed, bits
         """Flat uint8, in which the low bits of a byte come first. Signed values are in two's complement."""
 

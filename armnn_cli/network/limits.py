@@ -15,6 +15,10 @@ MAX_TENSOR_ELEMENTS = 2**31 - 1
 MAX_TENSOR_BYTES = 4 * GIB
 MAX_TOTAL_BYTES = 16 * GIB
 """For the activations alive at one time, and again for the weights that have to be unpacked."""
+MAX_MEMBERS = 1000
+MAX_UNPACKED_BYTES = 2 * GIB
+"""For the compressed members of a bundle together."""
+MAX_C_SOURCE_BYTES = 256 * MIB
 MAX_WINDOW_PADDING = 32_767
 """How far a convolution's or a pool's window reaches past an edge. LiteRT's kernels hold it in 16 bits."""
 MAX_PADDED_POSITIONS = 2**22
@@ -47,6 +51,11 @@ def check_total_size(what: str, nbytes: int) -> None:
     """Refuse a set of tensors that must be in memory together. `what` names them, in the plural."""
     if nbytes > MAX_TOTAL_BYTES:
         raise ModelError(f"{what} need {nbytes / GIB:.1f} GiB; the limit is {MAX_TOTAL_BYTES // GIB} GiB")
+
+
+def check_unpacked_size(what: str, nbytes: int) -> None:
+    if nbytes > MAX_UNPACKED_BYTES:
+        raise ModelError(f"{what} would unpack to more than the limit of {MAX_UNPACKED_BYTES // GIB} GiB")
 
 
 def check_window_padding(what: str, slides: tuple[Slide, ...]) -> None:

@@ -20,14 +20,15 @@ class LiteRtReference:
         if session.graph_index and signature is None:
             raise ArmnnError("LiteRT runs a subgraph other than the first only by its --signature")
         self._module, self._session, self._signature = interpreter, session, signature
+        self._content = session.network.file.to_bytes()
         self.reset()
 
     def reset(self) -> None:
-        source = self._session.source
-        model = {"model_content": source} if isinstance(source, bytes) else {"model_path": str(source)}
         resolver = self._module.OpResolverType.BUILTIN_REF
         with _litert_errors():
-            self._interpreter = self._module.Interpreter(**model, experimental_op_resolver_type=resolver)
+            self._interpreter = self._module.Interpreter(
+                model_content=self._content, experimental_op_resolver_type=resolver
+            )
             if self._signature is None:
                 self._interpreter.allocate_tensors()
 

@@ -1,7 +1,6 @@
 """Runs a session again and again, with and without clocks in it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -85,9 +84,9 @@ class _Timer:
         self._samples_ms += [self._time_run() for _ in range(count)]
 
     def result(self) -> Benchmark:
-        plan, source = self.plan, self._session.source
+        plan, path = self.plan, self._session.network.file.path
         return Benchmark(
-            model=Path(source).name if isinstance(source, str | Path) else "model",
+            model=path.name if path else "model",
             devices={backend.id: backend.device_name for backend in accounting.running_backends(plan)},
             runs=len(self._samples_ms),
             latency_ms=Latency.of(np.array(self._samples_ms)),

@@ -12,6 +12,7 @@ from armnn_cli.profiling.modules import ModulePath, short_name
 from armnn_cli.profiling.records import Operator
 from armnn_cli.reports import summary
 from armnn_cli.reports.layout import fact_lines, fitted, headed_table, note_section, sections, wrapped
+from armnn_cli.reports.members import member_documents, member_section
 from armnn_cli.reports.saved import Document, fallback_document, operator_document
 from armnn_cli.reports.tree import MODULE_LEGEND, folded_names, module_tree, outline
 from armnn_cli.reports.units import amount, size
@@ -62,6 +63,7 @@ def info_document(assignment: Assignment, model: str, metadata: Metadata | None)
     layers = [_layer_document(assignment, entry) for entry in _entries(assignment)]
     return {
         "model": model,
+        "members": member_documents(network.file),
         "description": network.description,
         "metadata": _about(metadata),
         "subgraphs": len(network.graphs),
@@ -95,6 +97,7 @@ def info_text(
         return sections(
             fact_lines(facts, width),
             note_section("Cannot run", summary.fallback_notes(refused), width),
+            member_section(assignment.network.file, width),
             note_section("Inputs", _tensor_notes(assignment.inputs, is_whole), width),
             note_section("Outputs", _tensor_notes(assignment.outputs, is_whole), width),
             note_section("Signatures", _signature_notes(assignment, is_whole), width),

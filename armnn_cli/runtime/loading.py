@@ -6,7 +6,7 @@ from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import InputError
 from armnn_cli.network import Rounding
 from armnn_cli.network.quantization.dynamic_range import DynamicRange
-from armnn_cli.parsers.source import Source
+from armnn_cli.parsers.source import Source, open_file
 from armnn_cli.runtime.entry import InputShapes, find_entry
 from armnn_cli.runtime.feedback import Feedback, Pairs
 from armnn_cli.runtime.model import Model
@@ -19,18 +19,19 @@ def load(
     model: Source,
     compute: Compute = None,
     *,
+    member: str | None = None,
     signature: str | None = None,
     subgraph: int | None = None,
     input_shapes: InputShapes | None = None,
     feedback: Pairs | None = None,
     **options: Any,
 ) -> Session:
-    """Parse, optimize and compile a .tflite file, given as a path or as bytes.
+    """Parse, optimize and compile a .tflite file, or the `member` of a bundle, given as a path or as bytes.
 
     `compute` lists backend ids, best first; `options` are the fields of `BackendOptions`.
     """
     fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
-    loaded = Model(model, compute, _checked(BackendOptions(**options)), fed)
+    loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed)
     return Session(loaded, find_entry(loaded.network, signature, subgraph, input_shapes))
 
 
@@ -38,6 +39,7 @@ def describe(
     model: Source,
     compute: Compute = None,
     *,
+    member: str | None = None,
     signature: str | None = None,
     subgraph: int | None = None,
     input_shapes: InputShapes | None = None,
@@ -46,7 +48,7 @@ def describe(
 ) -> Assignment:
     """As `load`, but it compiles nothing, and a layer that no backend takes is no error."""
     fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
-    loaded = Model(model, compute, _checked(BackendOptions(**options)), fed)
+    loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed)
     entry = find_entry(loaded.network, signature, subgraph, input_shapes)
     return loaded.preview(entry)
 

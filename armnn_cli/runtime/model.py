@@ -1,12 +1,10 @@
 """A parsed model on its backends: what the sessions of all its signatures share."""
 
 import logging
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -42,7 +40,6 @@ class Model:
         if feedback:
             feed_back(self.network, feedback)
         self._parse_ms = _milliseconds_since(start)
-        self._file = _ModelFile(source) if isinstance(source, str | os.PathLike) else None
         self.stateful = is_stateful(self.network)
         self.state = State(Resources(self.network).initial)
         self.forget_devices()
@@ -69,7 +66,7 @@ class Model:
 
     def assign(self, entry: Entry, arguments: Sequence[Tensor]) -> Assignment:
         backends = self.backends
-        with self.planning, memory_errors():
+        with self.planning, memory_errors(), self.network.file.reading():
             start = perf_counter()
             graph = self._specialise(entry, arguments)
             optimize(graph, self.options.fusion)
@@ -88,7 +85,7 @@ class Model:
                 if part.backend == RUNTIME:
                     continue
                 try:
-                    with self.planning, memory_errors():
+                    with self.planning, memory_errors(), self.network.file.reading():
                         workload = backends[part.backend].compile(part.graph)
                 except (DeviceError, UnsupportedError) as error:
                     return self.compile(_without(part.backend, error, assignment))
@@ -97,7 +94,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The model travels as its bytes and its state, and is compiled again where it arrives."""
-        content = self._file.read() if self._file else self.source
+        content = self.network.file.to_bytes()
         options = replace(self.options, save_cached_network=False)
         return Model, (content, self._compute, options, self._feedback), {"values": self.state.values}
 
@@ -117,24 +114,6 @@ class Model:
                 raise
             listed = ", ".join(str(list(shape)) for shape in shapes)
             raise InputError(f"the model cannot take inputs of shape {listed}: {error}") from error
-
-
-class _ModelFile:
-    """Reads a model's file again, as long as it is still the one that was loaded."""
-
-    def __init__(self, path: str | Path) -> None:
-        self._path = Path(path).absolute()
-        self._version = self._current_version()
-
-    def read(self) -> bytes:
-        with suppress(OSError):
-            if self._path.is_file() and self._current_version() == self._version:
-                return self._path.read_bytes()
-        raise ModelError(f"cannot pickle the session: {self._path} has changed since it was loaded")
-
-    def _current_version(self) -> tuple[int, ...]:
-        status = self._path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def out_of_memory(error: MemoryError) -> DeviceError:

@@ -11,6 +11,7 @@ import numpy as np
 
 from armnn_cli.backends.protocol import Arrays, Workload
 from armnn_cli.network import Graph, Layer, Tensor
+from armnn_cli.network.mapped_file import unmapped
 from armnn_cli.optimizer import ControlLayer, Part
 from armnn_cli.optimizer.control import child_indices, resource_of
 from armnn_cli.runtime.control_flow import CONTROL_FLOW
@@ -44,7 +45,7 @@ class Program:
         order = [*constants, *graph.inputs, *(tensor for _, _, made in steps for tensor in made)]
         slots = {tensor: slot for slot, tensor in enumerate(order)}
 
-        self._constants = [np.asarray(tensor.data) for tensor in constants]
+        self._constants = [unmapped(tensor.data) for tensor in constants if tensor.data is not None]
         self._steps = []
         for position, (step, taken, _) in enumerate(steps):
             large = (tensor for tensor in taken if tensor.dynamic or tensor.nbytes >= EARLY_RELEASE_BYTES)

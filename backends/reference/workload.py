@@ -1,6 +1,7 @@
 """A graph that runs layer by layer in NumPy."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
 from armnn_cli.backends.reference.preparation import Prepared
 from armnn_cli.network import Graph, Layer, Tensor
+from armnn_cli.network.mapped_file import file_behind
 
 Values = dict[Tensor, np.ndarray]
 
@@ -34,16 +36,23 @@ class ReferenceWorkload(Workload):
         self._steps = list(map(Step, graph.layers, kernels, _expiries(graph)))
         read = [tensor for layer in graph.layers for tensor in layer.inputs] + graph.outputs
         self._constants = {tensor: np.asarray(tensor.data) for tensor in read if tensor.data is not None}
+        file = next(filter(None, (file_behind(tensor.data) for tensor in read)), None)
+        self._reading = file.reading if file else nullcontext
         weights = sum(array.nbytes for array in self._constants.values())
         self.footprint = Footprint(arena=_peak_bytes(self._steps), weights=weights)
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         values = self._start(inputs)
-        for step in self._steps:
-            step.run(values)
-        return self._outputs(values)
+        with self._reading():
+            for step in self._steps:
+                step.run(values)
+            return self._outputs(values)
 
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
+        with self._reading():
+            return self._timed_run(inputs)
+
+    def _timed_run(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
         origin = time.perf_counter_ns()
         values = self._start(inputs)
         timings = []

@@ -33,7 +33,7 @@ NOT_MODELS = {
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
     "HTML page": b"\n\n<!DOCTYPE html>\n<html lang='en'><head><title>Sign in</title>",
     "ONNX model": b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:\x10",
-    "zip archive": zipped(small_model()),
+    "zip archive": zipped(b"weights"),
     "gzip archive": gzip.compress(small_model(), mtime=0),
     "picture": b"\x89PNG\r\n\x1a\n" + bytes(20),
     "cut short": small_model()[: len(small_model()) // 2],

@@ -100,9 +100,9 @@ def test_an_empty_constant_needs_no_buffer():
     assert parsed(holding(tensor((0, 3)))).data.shape == (0, 3)
 
 
-def test_weights_are_mapped_and_read_only(tmp_path):
+def test_the_weights_of_a_large_file_are_mapped_and_read_only(tmp_path):
     path = tmp_path / "model.tflite"
-    path.write_bytes(pack(holding(constant(np.arange(1000, dtype=np.float32)))))
+    path.write_bytes(pack(holding(constant(np.arange(3 << 20, dtype=np.float32)))))
     data = owner = parse(path).graphs[0].outputs[0].data
     while isinstance(owner, np.ndarray):
         owner = owner.base

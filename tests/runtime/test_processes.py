@@ -15,13 +15,10 @@ def test_a_pickled_session_needs_no_file_and_keeps_its_settings(compute, tmp_pat
     path = tmp_path / "model.tflite"
     path.write_bytes(doubler())
     session = armnn_cli.load(path, input_shapes=[(3, 4)], **compute)
-    saved = pickle.dumps(session)
     path.unlink()
-    copy = pickle.loads(saved)
+    copy = pickle.loads(pickle.dumps(session))
     assert [backend.id for backend in copy.backends] == compute["compute"]
     np.testing.assert_array_equal(copy.run(floats(3, 4))[0], 2 * floats(3, 4))
-    with pytest.raises(armnn_cli.ModelError, match="has changed since it was loaded"):
-        pickle.dumps(session)
 
 
 def test_a_pickled_session_takes_a_copy_of_its_state():

@@ -13,7 +13,7 @@ class DequantizedArray(LazyArray):
     """The float32 values that a quantized constant stands for. Kernels may read `source` instead."""
 
     def __init__(self, source: Tensor) -> None:
-        super().__init__(source.shape, np.dtype(np.float32))
+        super().__init__(source.data, source.shape, np.dtype(np.float32))
         self.source = source
 
     def _values(self, start: int, stop: int) -> np.ndarray:

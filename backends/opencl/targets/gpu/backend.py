@@ -38,7 +38,8 @@ class GpuAcc(OpenClBackend):
 
     def load(self, image: Image, graph: Graph) -> Workload:
         def load_batch(size: int) -> Executable:
-            batch = self.cached_image(graph, partial(self.generate, batch=size), variant=f"batch {size}")
+            with graph.reading_constants():
+                batch = self.cached_image(graph, partial(self.generate, batch=size), variant=f"batch {size}")
             return load_executable(self.gpu, batch)
 
         with device_errors("loading the network"):
