@@ -4,7 +4,7 @@ import copy
 import math
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
@@ -107,6 +107,33 @@ class PackedArray(LazyArray):
         values ^= sign
         values -= sign
         return values
+
+
+class StackedArray(LazyArray):
+    """The rows of several arrays, one after another."""
+
+    def __init__(self, parts: Sequence[np.ndarray]) -> None:
+        super().__init__(None, (sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+        self.parts = parts
+
+    def _values(self, start: int, stop: int) -> np.ndarray:
+        runs = []
+        for part in self.parts:
+            runs.append(part.reshape(-1)[max(start, 0) : max(stop, 0)])
+            start, stop = start - part.size, stop - part.size
+        return np.concatenate(runs)
+
+
+def stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """As `np.concatenate`, but packed integers stay packed, and others are not copied until they are used."""
+    whole: LazyArray = StackedArray(parts)
+    packed = [part for part in cast(Sequence[object], parts) if isinstance(part, PackedArray)]
+    if len(packed) == len(parts) and all(
+        part.size * packed[0].bits == part.packed.size * 8 for part in packed
+    ):
+        fields = np.concatenate([part.packed for part in packed])
+        whole = PackedArray(fields, packed[0].bits, whole.shape, whole.dtype)
+    return whole.as_data()
 
 
 def row_chunks(array: np.ndarray, multiple: int = 1) -> Iterator[slice]:

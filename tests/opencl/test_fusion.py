@@ -135,6 +135,75 @@ def test_attention_and_its_projections_take_three_stages():
     assert kinds(data) == ["Convolution", "Attention", "Convolution"]
 
 
+def quantized_dense(model, source, units, bits=8):
+    values = RNG.integers(-7, 8, (units, 64))
+    weights = constant(values, f"int{bits}", scale=RNG.uniform(0.01, 0.02, units))
+    return model.op("FULLY_CONNECTED", [source, weights, None], tensor())
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_normed_and_gated_dynamic_range_layer_takes_four_stages(rows, bits):
+    model = ModelBuilder()
+    source = model.input((rows, 64))
+    mean = model.op("MEAN", [model.op("MUL", [source, source]), [-1]], keep_dims=True)
+    normed = model.op("MUL", [source, model.op("RSQRT", [mean])])
+    gate, up = (quantized_dense(model, normed, 64, bits) for _ in range(2))
+    gated = model.op("MUL", [model.op("MUL", [gate, model.op("LOGISTIC", [gate])]), up])
+    stages = fused(model.build(model.op("ADD", [quantized_dense(model, gated, 64, bits), source])))
+    assert [stage.shape[-1] for stage in stages] == [64, 128, 64, 64]
+
+
+def test_siblings_of_bytes_keep_their_own_scales():
+    model = ModelBuilder()
+    source = model.input((3, 32), "int8", scale=0.1, zero_point=3)
+    results = [
+        model.op(
+            "FULLY_CONNECTED",
+            [source, constant(RNG.integers(-99, 99, (units, 32)), "int8", scale=0.01), None],
+            tensor(dtype="int8", scale=units / 100, zero_point=units),
+        )
+        for units in (16, 48)
+    ]
+    assert kinds(model.build(*results)) == ["Convolution"]
+
+
+def test_a_sibling_with_a_later_operand_keeps_its_place():
+    model = ModelBuilder()
+    source = model.input((1, 32))
+    bias = model.op("RESHAPE", [dense(model, source), [32]])
+    assert len(fused(model.build(model.op("FULLY_CONNECTED", [source, floats(32, 32), bias])))) == 2
+
+
+def test_rotary_positions_of_queries_and_keys_are_one_map():
+    model = ModelBuilder()
+    cosines, sines = (model.input((5, 8)) for _ in range(2))
+
+    def rotated(heads):
+        first, second = model.op("SPLIT", [2, heads], [tensor(), tensor()], num_splits=2)
+        turned = model.op("CONCATENATION", [model.op("NEG", [second]), first], axis=2)
+        return model.op("ADD", [model.op("MUL", [heads, cosines]), model.op("MUL", [turned, sines])])
+
+    assert kinds(model.build(*[rotated(model.input((count, 5, 8))) for count in (6, 2)])) == ["Map"]
+
+
+def test_a_tensor_that_is_built_twice_is_computed_once():
+    model = ModelBuilder()
+    first, second = (model.input((2, 32)) for _ in range(2))
+    orders = [first, second], [first, second], [second, first]
+    joined = [model.op("CONCATENATION", parts, axis=0) for parts in orders]
+    stages = fused(model.build(*[dense(model, each, units=5) for each in joined]))
+    once, again, other = (stage.source for stage in stages[-3:])
+    assert once is again is not other
+
+
+def test_a_packed_position_is_read_where_its_numbers_come_from():
+    model = ModelBuilder()
+    corner = model.op("PACK", [model.input((), "int32"), 1], axis=0, values_count=2)
+    updated = model.op("DYNAMIC_UPDATE_SLICE", [model.input((6, 4)), model.input((1, 3)), corner])
+    assert kinds(model.build(updated)) == ["Map"]
+
+
 def test_a_chain_of_bytes_is_one_table():
     model = ModelBuilder()
     source = model.input((4, 64), "int8", scale=0.05, zero_point=7)

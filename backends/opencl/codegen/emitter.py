@@ -10,6 +10,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import (
     COMPARISONS,
+    FALSE,
     INT_MAX,
     INT_MIN,
     TRUE,
@@ -118,6 +119,17 @@ def guard_at_ends(guard: Expr) -> tuple[Expr, Expr] | None:
         return None
     first, last = (substitute(guard, {lane: end}) for end in (0, lane.high))
     return first & last, first | last
+
+
+def with_scalar_guard(store: Store) -> Store:
+    """A single value that some lane of a vector is to store, such as a row's scale, needs no lanes."""
+    lane = lane_variable(store.guard)
+    if lane is None or store.index.width > 1 or store.value.width > 1:
+        return store
+    guard = FALSE
+    for position in range(lane.width):
+        guard |= substitute(store.guard, {lane: position})
+    return Store(store.buffer, store.index, store.value, guard)
 
 
 def _may_wrap(total: Expr) -> bool:
@@ -246,6 +258,7 @@ class Emitter:
         return vector
 
     def store(self, store: Store) -> None:
+        store = with_scalar_guard(store)
         buffer, index, guard = store.buffer, store.index, store.guard
         width = max(expr.width for expr in store.expressions)
         value = self.value(store.value, width)

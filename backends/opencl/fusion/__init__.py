@@ -4,27 +4,34 @@ from dataclasses import replace
 
 from armnn_cli.backends.opencl.fusion.attention import find_attention
 from armnn_cli.backends.opencl.fusion.dead_stores import remove_dead_stores
-from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers
+from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers, fold_unless_inlinable
 from armnn_cli.backends.opencl.fusion.inlining import inline_into_consumers
-from armnn_cli.backends.opencl.fusion.siblings import merge_siblings
+from armnn_cli.backends.opencl.fusion.neighbours import merge_neighbours
+from armnn_cli.backends.opencl.fusion.repeats import share_repeats
+from armnn_cli.backends.opencl.fusion.siblings import merge_convolutions, merge_matrices
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
-from armnn_cli.backends.opencl.ir.stages import Map, Program
+from armnn_cli.backends.opencl.ir.stages import Map, Program, Stage
 
 # Inlining can leave a Map with one operand fewer to wait for, so folding gets a second turn.
 REWRITES = (
+    share_repeats,
     remove_dead_stores,
     find_attention,
-    fold_into_producers,
+    merge_matrices,
+    fold_unless_inlinable,
     inline_into_consumers,
     fold_into_producers,
-    merge_siblings,
+    merge_convolutions,
+    merge_neighbours,
 )
 
 
 def fuse(program: Program) -> Program:
     outputs = {port.buffer for port in program.outputs}
     stages = program.stages
+    plain: set[Stage] = set()
     for rewrite in REWRITES:
         stages = rewrite(stages, outputs)
-        stages = [with_plain_axes(stage) if isinstance(stage, Map) else stage for stage in stages]
+        stages = [with_plain_axes(s) if isinstance(s, Map) and s not in plain else s for s in stages]
+        plain = set(stages)
     return replace(program, stages=stages)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from armnn_cli.backends.opencl.fusion.inlining import wholly_written
 from armnn_cli.backends.opencl.fusion.merging import (
     guarded_substituter,
     is_small,
@@ -19,19 +20,26 @@ from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 
 MOST_HOSTS = 16
 """A Map that follows a concatenation is copied into the writer of each part."""
+_SUMS_AND_PRODUCTS = frozenset({"add", "sub", "mul", "exact_mul"})
 
 
 def fold_into_producers(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
-    schedule = _Schedule(stages, outputs)
-    for stage in stages:
-        schedule.add(stage)
-    return list(schedule.stages.values())
+    return _Schedule(stages, outputs, inlinable=set()).folded()
+
+
+def fold_unless_inlinable(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
+    """Leaves a float sum or product, such as a norm's squares, whose operand has to be stored in any case.
+
+    Its readers can compute it for less than a second store would cost.
+    """
+    return _Schedule(stages, outputs, wholly_written(stages) - outputs).folded()
 
 
 class _Schedule:
     """The stages so far, by the time at which they run."""
 
-    def __init__(self, stages: list[Stage], outputs: set[Buffer]) -> None:
+    def __init__(self, stages: list[Stage], outputs: set[Buffer], inlinable: set[Buffer]) -> None:
+        self._given, self._inlinable = stages, inlinable
         self.stages: dict[int, Stage] = {}
         self._clock = 0
         self._writers: dict[Buffer, list[int]] = {}
@@ -39,11 +47,13 @@ class _Schedule:
         self._loaded: set[Buffer] = set()
         self._readers_to_come = Counter(buffer for stage in stages for buffer in stage.reads())
 
-    def add(self, stage: Stage) -> None:
-        self._readers_to_come.subtract(stage.reads())
-        if not (isinstance(stage, Map) and self._fold(stage)):
-            self._clock += 1
-            self._put(self._clock, stage)
+    def folded(self) -> list[Stage]:
+        for stage in self._given:
+            self._readers_to_come.subtract(stage.reads())
+            if not (isinstance(stage, Map) and self._fold(stage)):
+                self._clock += 1
+                self._put(self._clock, stage)
+        return list(self.stages.values())
 
     def _put(self, time: int, stage: Stage) -> None:
         self._loaded.update(stage.reads())
@@ -61,7 +71,16 @@ class _Schedule:
             return False
         operands = [node for node in stage.loads if node.value in self._writers and node.args[1] is TRUE]
         operands.sort(key=lambda node: -self._ready(node.value))
+        if operands and self._is_inlinable(stage) and self._needed(operands[0].value):
+            return False
         return any(self._fold_at(stage, operand) for operand in operands)
+
+    def _is_inlinable(self, stage: Map) -> bool:
+        """Whether it is one operation on a single tensor, and perhaps on a smaller one or a constant."""
+        (store, *others), value = stage.stores, stage.stores[0].value
+        is_simple = value.op in _SUMS_AND_PRODUCTS and all(arg.op in ("load", "const") for arg in value.args)
+        tensors = [each for each in stage.reads() if each.data is None and each.size >= store.buffer.size]
+        return is_simple and len(tensors) == 1 and not others and store.buffer in self._inlinable
 
     def _fold_at(self, stage: Map, operand: Expr) -> bool:
         times = list(self._writers[operand.value])

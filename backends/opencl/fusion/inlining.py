@@ -3,8 +3,10 @@
 That takes care of slices, padding and casts, and gathers a layer normalization into one Map.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from armnn_cli.backends.opencl.fusion.merging import (
@@ -15,9 +17,9 @@ from armnn_cli.backends.opencl.fusion.merging import (
 )
 from armnn_cli.backends.opencl.fusion.work import STEP_WORK, work
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, rewriter, select
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, load, rewriter, select
 from armnn_cli.backends.opencl.ir.indexing import inverse
-from armnn_cli.backends.opencl.ir.stages import Map, Sliding, Stage
+from armnn_cli.backends.opencl.ir.stages import Map, Sliding, Stage, Store
 
 MOST_CONSUMERS = 8
 
@@ -34,7 +36,8 @@ def inline_into_consumers(stages: list[Stage], outputs: set[Buffer]) -> list[Sta
         stage, changed = stages[time], None
         if isinstance(stage, Map) and whole.issuperset(stage.writes()):
             times = {reader for buffer in stage.writes() for reader in readers.get(buffer, ())}
-            changed = _inlined(stage, {reader: kept[reader] for reader in sorted(times)})
+            consumers = {reader: kept[reader] for reader in sorted(times)}
+            changed = _inlined(stage, consumers) or _stored_by_first(stage, consumers)
         for changed_time, changed_stage in (changed or {time: stage}).items():
             kept[changed_time] = changed_stage
             for buffer in changed_stage.reads():
@@ -62,6 +65,23 @@ def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | N
         changed[time] = with_layers(stage, producer.layers, stage.layers)
     before = STEP_WORK + work(producer) + sum(map(work, consumers.values()))
     return changed if sum(map(work, changed.values())) <= before else None
+
+
+def _stored_by_first(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | None:
+    """Moves a result for each row, such as its scale, into the first reader, which stores it for the rest."""
+    if not producer.reduces or len(consumers) < 2:
+        return None
+    (time, first), *others = consumers.items()
+    loads = [node for node in first.loads if node.value in producer.writes()]
+    elements = elements_of(producer)
+    if elements is None or not isinstance(first, Map) or not loads:
+        return None
+    (*rows, column), index = first.axes, loads[0].args[0]
+    if inverse(index, rows, math.prod(producer.shape)) is None:
+        return None
+    needed = {buffer for _, stage in others for buffer in stage.reads()}
+    once_a_row = [Store(each, index, load(each, index), column < 1) for each in elements if each in needed]
+    return _inlined(producer, {time: replace(first, stores=(*first.stores, *once_a_row))})
 
 
 def elements_of(producer: Map) -> dict[Buffer, Element] | None:

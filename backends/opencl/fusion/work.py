@@ -35,7 +35,7 @@ def work(stage: Stage) -> float:
     turns: dict[Expr, float] = {last: elements}
     if isinstance(stage, MatrixProduct):
         turns[stage.depth] = elements * stage.depth.extent / OPERAND_REUSE
-    total = float(STORE_WORK * elements * len(stage.stores))
+    total = float(STORE_WORK * sum(elements if last in each.index.free else rows for each in stage.stores))
     for node in stage.nodes:
         count = max([turns.get(variable, rows) for variable in node.free], default=0)
         if node.op == "reduce":

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, by_lane, c_type
+from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, by_lane, c_type, with_scalar_guard
 from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, SLACK
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, Type, apply, terms
+from armnn_cli.backends.opencl.ir.expr import FALSE, TRUE, Buffer, Expr, Type, apply, terms
+from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import FLOAT_FUNCTIONS, LARGEST_ANGLE, sine
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -75,6 +77,15 @@ class CpuEmitter(Emitter):
         if node.op == "const" and width > 1 and node.type in ("int", "float"):
             return f"({c_type(node.type, width)})({marked(node.value)})"
         return super().value(node, width)
+
+    def store(self, store: Store) -> None:
+        """Where a whole vector is not stored, its value is not computed."""
+        store = with_scalar_guard(store)
+        if store.guard is TRUE or store.guard.width > 1:
+            super().store(store)
+        elif store.guard is not FALSE:
+            with self.block(f"if ({self.value(store.guard)})"):
+                super().store(replace(store, guard=TRUE))
 
     def _spell(self, node: Expr) -> str:
         if (node.op, node.type) == ("cast", "int") and self.processor.rounds_down:

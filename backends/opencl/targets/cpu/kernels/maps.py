@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from armnn_cli.backends.opencl.codegen.emitter import guard_at_ends, lane_variable
+from armnn_cli.backends.opencl.codegen.emitter import guard_at_ends, lane_variable, with_scalar_guard
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
 from armnn_cli.backends.opencl.ir.expr import (
@@ -159,9 +159,8 @@ def _reads_in_order(body: Expr, axis: Expr) -> bool:
 def _cycles(stage: Map, processor: Processor) -> float:
     """A rough running time, given that each value is computed in the outermost loop that can."""
     trips = {axis: _size(stage.axes[: depth + 1]) for depth, axis in enumerate(stage.axes)}
-    total = sum(_access_cost(store.index, store.guard, processor) for store in stage.stores) * _size(
-        stage.axes
-    )
+    stores = map(with_scalar_guard, stage.stores)
+    total = sum(_access_cost(store.index, store.guard, processor) for store in stores) * _size(stage.axes)
     for node in stage.nodes:
         inner = [free for free in node.free if free not in trips and free.op != "lanes"]
         total += (
