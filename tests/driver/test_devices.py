@@ -18,7 +18,7 @@ def test_a_chosen_device_picks_its_own_backend(cpu_device):
 
 def test_threads_limit_a_backend_but_share_the_context(cpu_device):
     one, plenty = (open_device("cpu", BackendOptions(device=cpu_device, threads=n)) for n in (1, 10_000))
-    assert (one.threads, plenty.threads) == (1, plenty.cl_device.max_compute_units)
+    assert (one.threads, plenty.threads) == (1, cpus.usable_cpus())
     assert one.context is plenty.context
 
 

@@ -84,7 +84,7 @@ def test_a_linker_that_goes_missing_and_comes_back(machine):
 
 def test_a_linker_that_fails(new_machine):
     new_machine.install_linker("exit 1")
-    assert_falls_back(new_machine.run(), "failed a trial kernel")
+    assert_falls_back(new_machine.run(), "failed a trial of a simple kernel")
 
 
 def test_a_processor_that_is_newer_than_the_driver(new_machine):
@@ -96,12 +96,12 @@ def test_a_processor_that_is_newer_than_the_driver(new_machine):
 
 def test_a_driver_that_hangs(new_machine):
     hang = new_machine.folder / "child.py"
-    hang.write_text("import sys, time; time.sleep(600 * ('trial' in sys.argv))")
+    hang.write_text("import time; time.sleep(600)")
     staged = f"""
-        from armnn_cli.backends.opencl.driver import children, trial
-        children.SCRIPT, trial.TIMEOUT_S = {str(hang)!r}, 0.1
+        from armnn_cli.backends.opencl.driver import children, self_test
+        children.SCRIPT, self_test.TIMEOUT_S = {str(hang)!r}, 0.1
     """
-    assert_falls_back(new_machine.run(staged), "did not finish a trial kernel")
+    assert_falls_back(new_machine.run(staged), "no answer came in 0.1 s")
 
 
 def test_a_kernel_that_fails_to_build(only_pocl, monkeypatch, caplog):

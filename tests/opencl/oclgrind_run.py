@@ -49,7 +49,6 @@ def run(queue, model, inputs):
 
 
 if __name__ == "__main__":
-    cl._PYOPENCL_NO_CACHE = True
     (platform,) = cl.get_platforms()
     assert platform.name == "Oclgrind"
     simulator = cl.CommandQueue(cl.Context(platform.get_devices()))

@@ -9,7 +9,6 @@ import pytest
 import armnn_cli
 from armnn_cli.backends.opencl.targets.cpu.arena import place_by_size
 from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
-from armnn_cli.backends.opencl.targets.cpu.runtime import launching
 from armnn_cli.network.memory import Block
 from tests.model_builder import ModelBuilder
 from tests.oracle import assert_same, litert
@@ -53,9 +52,8 @@ def test_sessions_take_turns(model, cases):
 
 @pytest.mark.parametrize("caller_works", [True, False])
 def test_a_run_ends_with_fewer_cores_than_workers(model, cases, monkeypatch, caller_works):
-    monkeypatch.setattr(Processor, "of", lambda *_: Processor(37, INSTRUCTION_SETS["plain"]))
-    if not caller_works:
-        monkeypatch.setattr(launching, "_loaded_function", lambda address: None)
+    processor = Processor(37, INSTRUCTION_SETS["plain"], has_host_call=caller_works)
+    monkeypatch.setattr(Processor, "of", lambda *_: processor)
     check(armnn_cli.load(model, ["CpuAcc"]), cases)
 
 

@@ -1,81 +1,89 @@
 """From source to binary and from binary to program, in the way that is safe for each driver."""
 
-import functools
+import contextlib
+import threading
+from contextlib import AbstractContextManager
 
 import pyopencl as cl
 
 from armnn_cli.backends.opencl.driver import pocl
-from armnn_cli.backends.opencl.driver.children import Compiler, Wanted
+from armnn_cli.backends.opencl.driver.children import Children
 from armnn_cli.backends.opencl.driver.discovery import DeviceInfo
 from armnn_cli.backends.opencl.driver.faults import device_errors
-from armnn_cli.backends.opencl.driver.trial import Trial
+from armnn_cli.backends.opencl.driver.private_calls import build_program
+from armnn_cli.backends.opencl.driver.self_test import SelfTest
+from armnn_cli.backends.opencl.driver.signals import handlers_kept
 from armnn_cli.errors import DeviceError
 
 
 class Builder:
-    """Builds in this process. A GPU's driver reports its failures, and is slow to open a second time."""
+    """Compiles in a child process: PoCL and Mesa abort on code that they cannot translate."""
 
     def __init__(self, info: DeviceInfo) -> None:
-        self.trial = Trial(info)
-        self._device = info.cl_device
-        with device_errors(f"opening {info.name}"):
+        self._device, self.children = info.cl_device, Children(info)
+        self.self_test = SelfTest(info, self.children)
+        with device_errors(f"opening {info.name}"), handlers_kept():
             self.context = cl.Context([info.cl_device])
 
-    def get_ready(self) -> None:
-        """Raise a fault that is known. Otherwise the trial can run while the model's code is generated."""
-        self.trial.begin()
+    def expecting_build(self) -> AbstractContextManager[None]:
+        return self.children.kept_ready()
 
     def compile(self, source: str, options: str) -> tuple[cl.Program, bytes]:
-        self.trial.require_pass()
-        with device_errors("building a kernel"):
-            program = cl.Program(self.context, source).build(options)
-            return program, program.binaries[0]
-
-    def kernel_names(self, source: str, options: str) -> bytes:
-        return self.compile(source, options)[0].kernel_names.encode()
+        binary = self.children.ask("binary", source, options)
+        try:
+            return self.load(binary, options), binary
+        except (
+            DeviceError
+        ):  # Not every driver takes its own binaries back. The source is now known to be safe.
+            return self._build(source, options, "building a kernel"), binary
 
     def load(self, binary: bytes, options: str) -> cl.Program:
-        self.trial.require_pass()
-        with device_errors("loading a kernel"):
-            return cl.Program(self.context, [self._device], [binary]).build(options)
+        return self._build(binary, options, "loading a kernel")
+
+    def _build(self, code: str | bytes, options: str, doing: str) -> cl.Program:
+        with device_errors(doing), handlers_kept():
+            return build_program(self._device, self.context, code, options)
+
+
+class NvidiaBuilder(Builder):
+    """Compiles in this process. NVIDIA's driver reports its failures, and is slow to open a second time."""
+
+    def expecting_build(self) -> AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def compile(self, source: str, options: str) -> tuple[cl.Program, bytes]:
+        program = self._build(source, options, "building a kernel")
+        with device_errors("building a kernel"):
+            return program, program.binaries[0]
 
 
 class PoclBuilder(Builder):
-    """Compiles in a child process, with the trial beside it."""
+    """Never compiles in this process, where the processor's name is not mended."""
 
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
-        self._compiler = Compiler(info)
-
-    def get_ready(self) -> None:
-        # Behind a GPU this device may never be used, so its trial waits for a build unless it looks doomed.
-        if self.trial.lacks_linker or self.trial.has_ended:
-            self.trial.require_pass()
+        self._unpacking = threading.Lock()
 
     def compile(self, source: str, options: str) -> tuple[cl.Program, bytes]:
-        binary = self._in_child(source, options, "binary")
+        binary = self.children.ask("binary", source, options)
         return self.load(binary, options), binary
-
-    def kernel_names(self, source: str, options: str) -> bytes:
-        return self._in_child(source, options, "kernel names")
 
     def load(self, binary: bytes, options: str) -> cl.Program:
         pocl.require_room(2 * len(binary))
-        program = super().load(binary, options)
-        with device_errors("loading a kernel"):
-            pocl.reuse_generic_code(program, binary, self._device)
+        with self._unpacking, device_errors("loading a kernel"):
+            program = super().load(binary, options)
+            pocl.link_generic_code(program, binary, self._device)
         return program
 
-    def _in_child(self, source: str, options: str, wanted: Wanted) -> bytes:
-        self.trial.begin()
-        try:
-            return self._compiler.build(source, options, wanted)
-        except DeviceError:
-            self.trial.require_pass()  # If the machine is at fault, this says what to do.
-            raise
+
+_builders: dict[DeviceInfo, Builder] = {}
+_lock = threading.Lock()
 
 
-@functools.cache
 def builder_for(info: DeviceInfo) -> Builder:
     """The process has one for each device."""
-    return PoclBuilder(info) if info.is_pocl else Builder(info)
+    with _lock:
+        if info not in _builders:
+            kind = PoclBuilder if info.is_pocl else NvidiaBuilder if "NVIDIA" in info.platform else Builder
+            _builders[info] = kind(info)
+        return _builders[info]

@@ -1,61 +1,74 @@
-"""An opened device, and the building of programs for it."""
+"""An opened device: its abilities, and the building of programs for it."""
 
 import contextlib
 import hashlib
 import logging
 import threading
-import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.driver import cache, pocl
+from armnn_cli.backends.opencl.driver import cache, cpus
 from armnn_cli.backends.opencl.driver.builders import builder_for
 from armnn_cli.backends.opencl.driver.bundle import Bundle
-from armnn_cli.backends.opencl.driver.discovery import DeviceInfo, Kind, find_device, list_devices
-from armnn_cli.backends.opencl.driver.faults import INSTALL_POCL
+from armnn_cli.backends.opencl.driver.choice import candidates
+from armnn_cli.backends.opencl.driver.discovery import DeviceInfo, Kind
+from armnn_cli.backends.opencl.driver.trials import Trial
 from armnn_cli.backends.protocol import BackendOptions
-from armnn_cli.errors import DeviceError, NoDeviceError
-
-# What PYOPENCL_NO_CACHE sets, had it been there when pyopencl was imported. Its caches hold pickles, and
-# raise when they are damaged or cannot be written.
-cl._PYOPENCL_NO_CACHE = True
+from armnn_cli.errors import DeviceError
 
 NO_WARNINGS = "-w"
 
+log = logging.getLogger("armnn_cli")
 progress = logging.getLogger("armnn_cli.progress")
-_lock = threading.RLock()
 
 
 class Device:
-    """One backend's view of a device. All views of a device share its context."""
+    """One backend's view of a device. All views of a device share its context and its self-test."""
 
-    def __init__(self, info: DeviceInfo, options: BackendOptions) -> None:
+    def __init__(self, info: DeviceInfo, options: BackendOptions, needs: Sequence[Trial] = ()) -> None:
         self.name, self.kind, self.identity = info.name, info.kind, info.identity
-        self._builder = builder_for(info)
+        self._builder, self._needs = builder_for(info), needs
         self.cl_device, self.context = info.cl_device, self._builder.context
         units = info.cl_device.max_compute_units
+        if info.kind == "cpu":  # Only a PoCL that we started ourselves has been told of the limit.
+            units = min(units, cpus.usable_cpus())
         self.threads = min(options.threads or units, units)
         """How many work-groups a CPU should run at once."""
-        self._bundle = None
+        self._bundle, self._bundle_lock = None, threading.Lock()
         if options.cached_network is not None:
             self._bundle = Bundle(Path(options.cached_network), info.identity, options.save_cached_network)
 
+    def passed(self, trials: Sequence[Trial], build_options: str = "") -> list[Trial]:
+        """Those that the device gets right. Results are remembered, and new trials share one compile."""
+        faults = self._builder.self_test.faults(trials, build_options)
+        return [trial for trial, fault in zip(trials, faults, strict=True) if not fault]
+
+    def require_needs(self) -> None:
+        """Raise unless the device passes the trials that its backend cannot do without."""
+        self._builder.self_test.require(self._needs)
+
+    def expecting_build(self) -> AbstractContextManager[None]:
+        """Surrounds the generating of source, so that the compiler can start meanwhile."""
+        return self._builder.expecting_build()
+
     def build(self, source: str, build_options: str = "") -> cl.Program:
         """A program that is ready to launch, compiled only if no cache has it."""
+        self.require_needs()
         options, program = f"{NO_WARNINGS} {build_options}", None
         key = self._key(options, source)
-        with _building():
-            binary = (self._bundle and self._bundle.read(key)) or cache.read(key)
-            if binary:
-                with contextlib.suppress(DeviceError):
-                    program = self._builder.load(binary, options)
-            if not binary or program is None:
-                progress.info("compiling for %s", self.name)
-                program, binary = self._builder.compile(source, options)
-                cache.write(key, binary)
-            if self._bundle:
+        binary = (self._bundle and self._bundle.read(key)) or cache.read(key)
+        if binary:
+            with contextlib.suppress(DeviceError):
+                program = self._builder.load(binary, options)
+        if not binary or program is None:
+            progress.info("compiling for %s", self.name)
+            program, binary = self._builder.compile(source, options)
+            cache.write(key, binary)
+        if self._bundle:
+            with self._bundle_lock:
                 self._bundle.add(key, binary)
         return program
 
@@ -64,8 +77,7 @@ class Device:
         key = self._key("kernel names", source)
         names = cache.read(key)
         if names is None:
-            with _building():
-                names = self._builder.kernel_names(source, NO_WARNINGS)
+            names = self._builder.self_test.kernel_names(source)
             cache.write(key, names)
         return names.decode()
 
@@ -73,34 +85,18 @@ class Device:
         return hashlib.sha256("\0".join((self.identity, *parts)).encode()).hexdigest()
 
 
-def open_device(kind: Kind, options: BackendOptions) -> Device:
-    """The device that `options.device` names, or else the first of that kind that works."""
-    *earlier, last = _candidates(kind, options.device)
-    with _lock:
-        for info in earlier:
-            with contextlib.suppress(DeviceError):
-                builder_for(info).trial.require_pass()
-                return Device(info, options)
-        builder_for(last).get_ready()
-        return Device(last, options)
-
-
-def _candidates(kind: Kind, index: int | None) -> list[DeviceInfo]:
-    if index is not None:
-        chosen = find_device(index)
-        if kind == "cpu" and chosen.kind != "cpu":
-            raise NoDeviceError(f"device {index} ({chosen.name}) is not a CPU")
-        return [chosen]
-    candidates = [device for device in list_devices() if device.kind == kind]
-    if not candidates:
-        if kind == "cpu":
-            pocl.require_room(pocl.ROOM_TO_START)  # Without it, PoCL offers no device.
-        advice = f"; {INSTALL_POCL}" if kind == "cpu" else ""
-        raise NoDeviceError(f"no OpenCL driver offers a {kind.upper()}{advice}")
-    return candidates
-
-
-@contextlib.contextmanager
-def _building() -> Iterator[None]:
-    with _lock, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        yield
+def open_device(kind: Kind, options: BackendOptions, needs: Sequence[Trial] = ()) -> Device:
+    """The device that `options.device` names, or else the best of that kind that passes `needs`."""
+    *earlier, last = candidates(kind, options.device)
+    for info in earlier:
+        try:
+            builder_for(info).self_test.require(needs)
+            return Device(info, options, needs)
+        except DeviceError as error:
+            if kind == "gpu":  # Another driver for the same processor is no loss.
+                log.warning("skipping a GPU: %s", error)
+    # The last one may never be used, as a CPU behind a GPU, so a first self-test waits for a build.
+    self_test = builder_for(last).self_test
+    if self_test.lacks_linker or self_test.is_decided(needs):
+        self_test.require(needs)
+    return Device(last, options, needs)

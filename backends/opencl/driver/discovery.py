@@ -9,6 +9,7 @@ from typing import Literal
 import pyopencl as cl
 
 from armnn_cli.backends.opencl.driver import cpus, pocl
+from armnn_cli.backends.opencl.driver.signals import handlers_kept
 from armnn_cli.errors import DeviceError, InputError
 
 Kind = Literal["cpu", "gpu"]
@@ -44,7 +45,7 @@ def list_devices() -> list[DeviceInfo]:
         raise DeviceError("OpenCL does not survive fork(); start processes with 'spawn' or 'forkserver'")
     with _lock:
         if not _found_by_process:
-            with pocl.starting():
+            with pocl.starting(), handlers_kept():
                 _found_by_process[os.getpid()] = _discover()
         return list(_found_by_process[os.getpid()])
 

@@ -8,8 +8,6 @@ import pyopencl as cl
 
 from armnn_cli.errors import DeviceError
 
-INSTALL_POCL = "for the fast path, install PoCL (Debian and Ubuntu: apt install pocl-opencl-icd)"
-INSTALL_LINKER = "for the fast path, install the linker `ld` (Debian and Ubuntu: apt install binutils)"
 MAX_REASON_LENGTH = 200
 
 _PLACE_IN_SOURCE = re.compile(r"\S+\.cl:\d+:\d+\S* ")
@@ -34,7 +32,12 @@ def as_device_error(error: Exception, doing: str = "running a kernel") -> Device
     """For an `except pyopencl.Error` clause, where entering a context manager would cost too much."""
     if getattr(error, "code", None) in _OUT_OF_MEMORY:
         return DeviceError(f"the device ran out of memory while {doing}")
-    return DeviceError(f"OpenCL failed while {doing}: {telling_line(str(error))}")
+    return DeviceError(f"OpenCL failed while {doing}: {telling_line(whole_message(error))}")
+
+
+def whole_message(error: Exception) -> str:
+    """With the build's log, which is a note."""
+    return "\n".join([str(error), *getattr(error, "__notes__", ())]).strip()
 
 
 def telling_line(log: str) -> str:

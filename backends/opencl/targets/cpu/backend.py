@@ -12,6 +12,7 @@ from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.backends.opencl.targets.cpu.runtime.source import Layout, kernel_source
 from armnn_cli.backends.opencl.targets.cpu.runtime.workload import CpuWorkload
+from armnn_cli.backends.opencl.targets.cpu.trials import NEEDS
 from armnn_cli.backends.protocol import BackendOptions, Ceilings, Workload
 from armnn_cli.errors import DeviceError
 from armnn_cli.network import Graph
@@ -21,7 +22,7 @@ class CpuAcc(OpenClBackend):
     id = "CpuAcc"
 
     def __init__(self, options: BackendOptions) -> None:
-        super().__init__(open_device("cpu", options), options)
+        super().__init__(open_device("cpu", options, NEEDS), options)
 
     @cached_property
     def processor(self) -> Processor:

@@ -3,9 +3,9 @@
 // Assembly keeps each product next to its sum; left to itself, the compiler runs out of registers.
 
 #if (LANES == 16 && defined(__AVX512BW__)) || (LANES == 8 && defined(__AVX2__))
-#if LANES == 16 && (HAS_VNNI || defined(__AVX512VNNI__))
+#if LANES == 16 && HAS_VNNI
 #define VNNI(op, sum, left, right) __asm__(op " %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right))
-#elif LANES == 8 && __clang_major__ >= 12 && (HAS_VNNI || defined(__AVXVNNI__))
+#elif LANES == 8 && __clang_major__ >= 12 && HAS_VNNI
 #define VNNI(op, sum, left, right) __asm__("%{vex%} " op " %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right))
 #else
 #define DOT_SHORT(sum, left, right) { \

@@ -1,11 +1,7 @@
 // The kernel's name says which instructions the compiler may use.
 kernel void
-#if defined(__AVX512BW__) && defined(__AVX512VNNI__)
-avx512_vnni
-#elif defined(__AVX512BW__)
+#if defined(__AVX512BW__)
 avx512
-#elif defined(__AVXVNNI__)
-avx_vnni
 #elif defined(__AVX2__)
 avx2
 #elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)

@@ -20,20 +20,23 @@ enum { SCHED_YIELD = 24, NANOSLEEP = 35, GETCPU = 309 };
 static void system_call(long number, long argument) {
   __asm__ volatile("syscall" : "+a"(number) : "D"(argument), "S"(0L), "d"(0L) : "rcx", "r11", "memory");
 }
-#define ADDRESS_OF(function) ({ ulong address; __asm__("lea " #function "(%%rip), %0" : "=r"(address)); address; })
+#define CODE_ADDRESS(function) ({ ulong address; __asm__("lea " #function "(%%rip), %0" : "=r"(address)); address; })
 #elif defined(__linux__) && defined(__aarch64__)
 enum { SCHED_YIELD = 124, NANOSLEEP = 101, GETCPU = 168 };
 static void system_call(long number, long argument) {
   __asm__ volatile("mov x8, %0\n mov x0, %1\n mov x1, 0\n mov x2, 0\n svc 0"
                    : : "r"(number), "r"(argument) : "x0", "x1", "x2", "x8", "memory");
 }
-#define ADDRESS_OF(function) ({ ulong address; \
+#define CODE_ADDRESS(function) ({ ulong address; \
   __asm__("adrp %0, " #function "\n add %0, %0, :lo12:" #function : "=r"(address)); address; })
 #else
 enum { SCHED_YIELD, NANOSLEEP, GETCPU };
 static void system_call(long number, long argument) { relax(); }
-#define ADDRESS_OF(function) 0
+#define CODE_ADDRESS(function) 0
 #endif
+
+// For the host's thread to call; 0 unless such a call has passed its trial.
+#define ADDRESS_OF(function) (HAS_HOST_CALL ? CODE_ADDRESS(function) : 0)
 
 static uint this_core(void) {
   uint core = 0;

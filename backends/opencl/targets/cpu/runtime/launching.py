@@ -2,21 +2,17 @@
 
 import ctypes
 import functools
-import os
-import weakref
-from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 import pyopencl as cl
 
 from armnn_cli.backends.opencl.codegen.linker import aligned_bytes
-from armnn_cli.backends.opencl.driver import as_device_error
+from armnn_cli.backends.opencl.driver import InUseByKernels, as_device_error, pocl
 from armnn_cli.backends.opencl.targets.cpu.runtime.source import COUNTER_BYTES
 
 _WORK, _HELP, _ANNOUNCE = map(np.int32, range(3))
 _RUNS, _ENTRY = 0, COUNTER_BYTES // 8
-_Lead = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
 
 def in_place(context: cl.Context, memory: np.ndarray) -> cl.Buffer:
@@ -43,11 +39,11 @@ class Launcher:
             context.devices[0].queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
         self._queue = cl.CommandQueue(context, properties=cast(cl.command_queue_properties, any_order))
-        weakref.finalize(self, _await_helpers, self._queue, buffers, os.getpid())
+        self._buffers = InUseByKernels(self._queue, buffers)
 
         self._kernel.set_args(*buffers, _ANNOUNCE)
         self._launch(1).wait()
-        self._lead = _loaded_function(self._board[_ENTRY]) if any_order else None
+        self._lead = pocl.loaded_function(self._board[_ENTRY]) if any_order else None
         self.shares_addresses = self._lead is not None
         self._kernel.set_args(*buffers, _HELP if self._lead else _WORK)
 
@@ -65,22 +61,3 @@ class Launcher:
 
     def _launch(self, groups: int) -> cl.Event:
         return cl.enqueue_nd_range_kernel(self._queue, self._kernel, (groups,), (1,))
-
-
-def _await_helpers(queue: cl.CommandQueue, buffers: list[cl.Buffer], process: int) -> None:
-    """The buffers must outlive them."""
-    if os.getpid() == process:
-        queue.finish()
-
-
-class _SymbolInfo(ctypes.Structure):
-    _fields_ = (("file", ctypes.c_char_p), ("others", ctypes.c_void_p * 3))
-
-
-def _loaded_function(address: int) -> Callable[..., int] | None:
-    """`lead`, if it is in a shared library, as PoCL's kernels are. That library then stays loaded."""
-    info = _SymbolInfo()
-    if not address or not ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), ctypes.byref(info)):
-        return None
-    ctypes.CDLL(os.fsdecode(info.file), os.RTLD_NOLOAD)
-    return _Lead(address)

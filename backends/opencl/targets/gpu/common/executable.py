@@ -9,6 +9,7 @@ import pyopencl as cl
 
 from armnn_cli.backends.opencl.codegen.linker import Call, Image
 from armnn_cli.backends.opencl.driver import Device
+from armnn_cli.backends.opencl.driver.private_calls import enqueue_write
 from armnn_cli.backends.opencl.targets.gpu.common.pinned import PinnedMemory
 from armnn_cli.backends.opencl.targets.gpu.machine import Machine
 from armnn_cli.backends.protocol import Arrays, Event, Footprint
@@ -83,10 +84,7 @@ class Run(ABC):
 
     def enqueue_writes(self, queue: cl.CommandQueue, inputs: Arrays, item: int = 0) -> list[cl.Event]:
         return [
-            # The public `enqueue_copy` spends as long on its arguments as the driver does on a small copy.
-            cl._cl._enqueue_write_buffer(
-                queue, self.device_inputs, _bytes(array), offset + item * array.nbytes, None, False
-            )
+            enqueue_write(queue, self.device_inputs, _bytes(array), offset + item * array.nbytes)
             for array, offset in zip(inputs, self.executable.input_offsets, strict=True)
             if array.size
         ]

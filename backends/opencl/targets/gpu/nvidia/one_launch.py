@@ -7,6 +7,7 @@ import numpy as np
 import pyopencl as cl
 
 from armnn_cli.backends.opencl.codegen.linker import Image
+from armnn_cli.backends.opencl.driver.private_calls import bytes_setter
 from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Gpu, Run, Timeline
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import (
     CLOCKS_OFFSET,
@@ -54,8 +55,7 @@ class _Run(Run):
         self._group, self._grid = (gpu.machine.group_size,), (groups * gpu.machine.group_size,)
         ports = executable.inputs if executable.host_inputs else []
         self._staging = [gpu.pinned.array(port.shape, port.dtype) for port in ports]
-        # The public `set_arg` tries every kind of argument in turn, which takes 12 us.
-        self._set_bytes = self._kernel._set_arg_buf  # type: ignore[attr-defined]
+        self._set_bytes = bytes_setter(self._kernel)
         self._bound = [0] * len(ports)
 
     def _bind(self, inputs: Arrays) -> None:

@@ -1,4 +1,4 @@
-"""Keeps PoCL, the CPU driver, from aborting the process or compiling twice.
+"""Keeps PoCL from aborting the process over its files.
 
 PoCL runs kernels from files in its own cache, and aborts when one is damaged or cannot be written. So each
 process gives it a new, empty folder, and what is worth keeping goes to our checksummed cache instead.
@@ -8,27 +8,21 @@ import atexit
 import contextlib
 import functools
 import os
-import re
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyopencl as cl
-
 from armnn_cli.backends.opencl.driver import cache, cpus
 from armnn_cli.errors import DeviceError
 
-PLATFORM_NAME = "Portable Computing Language"
 FOLDER_PREFIX = "armnn-cli-pocl-"
 NO_FOLDER = Path(os.sep)
 """PoCL starts along with any other driver, and needs a folder that exists even if it will build nothing."""
 ROOM_TO_START = 1 << 20
 ROOM_TO_COMPILE = 16 << 20
 ABANDONED_AFTER_S = 10
-_AVX2 = frozenset({"avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"})
-_AVX512 = _AVX2 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
 
 
 @contextlib.contextmanager
@@ -50,18 +44,6 @@ def starting() -> Iterator[None]:
         for name in settings:
             del os.environ[name]
         os.environ.update(before)
-
-
-def processor_renaming(driver_version: str) -> tuple[str, ...]:
-    """A pattern of the wrong names that PoCL may give this processor, and a name to compile for instead.
-
-    PoCL 3 takes the name from its LLVM, which calls a Zen 5 `generic` and then refuses to compile for that,
-    and takes a Zen 4 for a Zen 3, without AVX-512. Later versions go by the instruction sets themselves.
-    """
-    flags = set(cpus.features().split())
-    if not driver_version.startswith("3.") or not flags >= _AVX2:
-        return ()
-    return ("generic|znver3", "skylake-avx512") if flags >= _AVX512 else ("generic", "haswell")
 
 
 @functools.cache
@@ -87,24 +69,6 @@ def require_room(nbytes: int) -> None:
 def folder_for_child() -> Path:
     require_room(ROOM_TO_COMPILE)
     return Path(tempfile.mkdtemp(dir=work_folder()))
-
-
-def reuse_generic_code(program: cl.Program, binary: bytes, device: cl.Device) -> None:
-    """Offer the code that a binary has for any work-group size as the code for the size to be launched.
-
-    Otherwise PoCL compiles each kernel again at its first launch, in every process. The size is the
-    kernel's `reqd_work_group_size`, or else one work-item.
-    """
-    folder, subfolder = work_folder(), re.search(rb"[A-P]{2}/[A-P]{32,}", binary[:256])
-    if folder is None or subfolder is None:
-        return
-    for kernel in program.all_kernels():
-        required = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device)
-        size = "-".join(str(max(extent, 1)) for extent in required)
-        versions = folder / subfolder[0].decode() / kernel.function_name
-        for name in (f"{size}-goffs0", f"{size}-goffs0-smallgrid"):
-            with contextlib.suppress(OSError):
-                (versions / name).symlink_to("0-0-0")
 
 
 def _claim_folder(parent: Path) -> Path:
