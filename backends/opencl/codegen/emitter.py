@@ -242,7 +242,7 @@ class Emitter:
             for name, node, body in zip(names, reductions, bodies, strict=True):
                 self.line(f"{name} = {self._combined(node.value, name, body)};")
         for name, node, body in zip(names, reductions, bodies, strict=True):
-            self.bind(node, name if node.width == body.width else self._across_lanes(node, name, body.width))
+            self.bind(node, name if node.width == body.width else self.across_lanes(node.value, name, body))
 
     def _combined(self, op: str, total: str, body: Expr) -> str:
         # A sum of products stays one statement, so that the compiler may fuse the two.
@@ -250,11 +250,13 @@ class Emitter:
             return f"{total} + " + " * ".join(self.value(arg, body.width) for arg in body.args)
         return self.operation(op, [total, self.value(body)], body.type, body.width)
 
-    def _across_lanes(self, node: Expr, vector: str, width: int) -> str:
+    def across_lanes(self, op: str, vector: str, like: Expr) -> str:
+        """Combine the lanes of a vector that has the type and the width of `like`."""
+        width = like.width
         while width > 1:
             width //= 2
-            halves = [self.let(f"{vector}.{half}", None, node.type, width) for half in ("lo", "hi")]
-            vector = self.value(apply(node.value, *halves))
+            halves = [self.let(f"{vector}.{half}", None, like.type, width) for half in ("lo", "hi")]
+            vector = self.value(apply(op, *halves))
         return vector
 
     def store(self, store: Store) -> None:

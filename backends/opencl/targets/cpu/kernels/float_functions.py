@@ -58,6 +58,12 @@ def exp(x: Expr) -> Expr:
     return _small_exp(r) * _power_of_two(half) * _power_of_two(both - half)
 
 
+def exp_of_negative(x: Expr) -> Expr:
+    """For a softmax's weights, where x <= 0. What would be too small for a normal float is zero."""
+    scale, r = _split(apply("max", x, -88.0))
+    return scale * _small_exp(r)
+
+
 def logistic(x: Expr) -> Expr:
     scale, r = _split(clamp(-x, -80.0, 89.0))
     return 1.0 / multiply_add(scale, _small_exp(r), 1.0)
