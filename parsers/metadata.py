@@ -62,6 +62,8 @@ class TensorMetadata:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     """The input is `(pixel - mean) / std`, then quantized. One value, one for each channel, or none."""
+    resize: str | None = None
+    """How pictures were fitted to the input in training."""
     labels: tuple[str, ...] = ()
     labels_name_values: bool = False
     """The tensor holds class numbers, as in a detector. Otherwise the labels name its last axis."""

@@ -61,6 +61,9 @@ def run(settings: Settings) -> None:
     sets = None if settings.has_stream else reader.sets()
     if settings.measures:
         sets = sets or [_first_sample(reader, sources)]
+        started = time.perf_counter()
+        session.plan_for(*sets[0].arrays)  # A model with a free size is compiled only now.
+        load_ms += (time.perf_counter() - started) * 1e3
         profiling.measure(session, sets[0].arrays, settings, sources.writer, load_ms)
         if not (settings.output_files or settings.debugs or settings.event_profile):
             return

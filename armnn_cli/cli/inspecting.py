@@ -142,9 +142,9 @@ class _SavedOutputs:
 def _read_results(path: Path, tensors: list[Tensor]) -> list[list[np.ndarray]]:
     """-w stacks the results of several inferences along a new first axis."""
     try:
-        return list(read_file(path, SampleSpec(tensors)))
+        return list(read_file(path, SampleSpec(tensors, whole_numbers="as written")))
     except InputError as error:
         try:
-            return list(read_file(path, SampleSpec(tensors, split=True)))
+            return list(read_file(path, SampleSpec(tensors, whole_numbers="as written", split=True)))
         except InputError:
             raise error from None

@@ -14,7 +14,7 @@ from armnn_cli.cli.samples import Sample
 from armnn_cli.cli.settings import Settings
 from armnn_cli.errors import InputError
 from armnn_cli.runtime import Session
-from armnn_cli.tensor_io.spec import NoPictureInput
+from armnn_cli.tensor_io.spec import AskForOption
 from armnn_cli.text import counted
 
 
@@ -45,7 +45,8 @@ class Job:
             console.note(f"-I {iterations} leaves {counted(len(sets) - iterations, 'set')} of -d unused")
         console.begin_progress("Running", iterations or len(sets))
         started = time.perf_counter()
-        self._run(islice(cycle(sets), iterations) if iterations else self._resetting(sets))
+        samples = islice(cycle(sets), iterations) if iterations else iter(sets)
+        self._run(samples if iterations and not self._settings.resets_samples else self._resetting(samples))
         if self._settings.workers:
             console.say(f"Info: Overall Inference time: {(time.perf_counter() - started) * 1e3:.2f} ms")
 
@@ -77,14 +78,19 @@ class Job:
                 self._deliver(outcome)
 
     def _resetting(self, samples: Iterable[Sample]) -> Iterator[Sample]:
-        """Reset the state as each file's first sample is taken, which is just before it runs."""
+        """Reset the state as a sample that starts afresh is taken, which is just before it runs."""
         resets = self._session.stateful and not self._settings.keep_state
         for sample in samples:
-            if resets and sample.index == 0 and not self._is_repeating:
+            if resets and self._starts_afresh(sample):
                 self._session.reset()
                 self._debugger.reset()
             self._is_repeating = sample.runs_again
             yield sample
+
+    def _starts_afresh(self, sample: Sample) -> bool:
+        is_window = sample.origin.seconds is not None
+        is_independent = self._settings.reset_state if is_window else self._settings.resets_samples
+        return is_independent or (sample.index == 0 and not self._is_repeating)
 
     def _deliver(self, inference: Inference) -> None:
         sample, outputs = inference.sample, inference.outputs
@@ -98,7 +104,7 @@ class Job:
         console.advance_progress()
 
     def _fail(self, fault: InputError) -> None:
-        if not self._settings.keep_going or isinstance(fault, NoPictureInput):
+        if not self._settings.keep_going or isinstance(fault, AskForOption):
             raise fault
         console.error(str(fault))
         console.advance_progress()

@@ -58,7 +58,7 @@ COMMON = [
     flag("--json", "Print one JSON object a line."),
     option(
         "--normalize",
-        "Give the model (pixel - MEAN) / STD. Write three values each as R/G/B.",
+        "Give the model (x - MEAN) / STD, for pixels or 16-bit sound. Write three values each as R/G/B.",
         type=MeanAndDeviation(),
     ),
     option(
@@ -90,11 +90,18 @@ INPUTS = [
     ),
     choice(
         "--resize",
-        "How a picture is fitted to the model. By default, a bilinear stretch.",
-        ("stretch", "crop", "pad"),
-        default="stretch",
+        "How a picture is fitted to the model. By default as its metadata says, or else a stretch.",
+        ("stretch", "crop", "pad", "letterbox"),
     ),
-    flag("-q --quantize-input", "Quantize whole numbers too, which are otherwise taken as raw."),
+    number(
+        "--sample-rate",
+        "The rate that the model expects. Sound at another is resampled.",
+        least=1,
+        most=10_000_000,
+        metavar="HZ",
+    ),
+    flag("-q --quantize-input", "Whole numbers for a quantized input are real values."),
+    flag("--raw-input", "Whole numbers for a quantized input are its stored values."),
     flag("--split", "Cut each array along its first axis into samples, and each WAV into windows."),
     flag("--random", "With no input, use random values in place of zeros."),
     number("--seed", "The seed of the random values. By default, 0."),
@@ -133,7 +140,8 @@ RUNNING = [
         type=FeedbackPairs(),
         metavar="OUT=IN,...|auto",
     ),
-    flag("--keep-state", "Keep a stateful model's state from one file to the next."),
+    flag("--keep-state", "Keep a stateful model's state from each sample and file to the next."),
+    flag("--reset-state", "Reset a stateful model before every sample."),
     flag("--keep-going", "Report a bad file, run the rest, and exit with status 1."),
 ]
 

@@ -57,12 +57,13 @@ class Results:
         elif self._format != "text":
             self._print(encode(self._result(sample, outputs), self._format))
         elif self._findings.are_wanted:
-            prefix = f"{printable(sample.source)}\t" if self._names_sources else ""
+            prefix = (f"{printable(sample.source)}\t" if self._names_sources else "") + _time_of(sample)
             if lines := self._findings.lines(outputs):
                 self._print("\n".join(prefix + line for line in lines))
         else:
             pairs = zip(self._tensors, self._chosen(outputs), strict=True)
-            self._print("\n".join(text_line(tensor, array, self._is_terminal) for tensor, array in pairs))
+            lines = [text_line(tensor, array, self._is_terminal) for tensor, array in pairs]
+            self._print("\n".join(_time_of(sample) + line for line in lines))
 
     def keep(self, position: int, sample: Sample, outputs: Arrays) -> None:
         """Write and score the result that is at `position` among all."""
@@ -106,6 +107,8 @@ class Results:
 
     def _record(self, sample: Sample, outputs: Arrays) -> dict[str, Any]:
         record: dict[str, Any] = {"input": sample.source, "sample": sample.index}
+        if seconds := sample.origin.seconds:
+            record["start"], record["end"] = (round(each, 6) for each in seconds)
         if self._settings.top:
             return record | {"top": self._findings.records(outputs)}
         pairs = zip(self._tensors, self._chosen(outputs), strict=True)
@@ -138,3 +141,8 @@ class Results:
             return
         for name, right in (("top-1", accuracy.top1), ("top-5", accuracy.top5)):
             self._print(f"{name} accuracy: {right / total:.2%} ({right} of {total})")
+
+
+def _time_of(sample: Sample) -> str:
+    """The first cell of a line about a window of sound."""
+    return "{:.3f}-{:.3f}\t".format(*sample.origin.seconds) if sample.origin.seconds else ""

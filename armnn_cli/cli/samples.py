@@ -15,7 +15,7 @@ from armnn_cli.network import Tensor
 from armnn_cli.parsers.metadata import TensorMetadata
 from armnn_cli.tensor_io import dummy
 from armnn_cli.tensor_io.reading import format_of_name, only_sample, read_file, read_stream
-from armnn_cli.tensor_io.spec import Arrays, SampleSpec
+from armnn_cli.tensor_io.spec import NO_ORIGIN, Arrays, Origin, SampleSpec, origin_of, with_placeholders
 from armnn_cli.text import counted
 
 _HOLD_EVERY_INPUT = ("npz", "json")
@@ -28,6 +28,7 @@ class Sample:
     """Among the samples of its source."""
     arrays: Arrays
     """In the model's order."""
+    origin: Origin = NO_ORIGIN
     runs_again: bool = False
     """`-I` repeats it, and only the last result is written and scored."""
 
@@ -46,10 +47,14 @@ class SampleReader:
         self._spec = SampleSpec(
             [model.inputs.tensors[position] for position in model.input_order],
             aliases=model.inputs.by_name,
-            quantize=settings.quantize_input,
+            whole_numbers="real" if settings.quantize_input else "stored" if settings.raw_input else None,
             split=settings.split,
+            asks_about_state=model.session.stateful and not (settings.keep_state or settings.resets_samples),
+            unsized=[] if settings.input_shapes else with_placeholders(model.inputs.tensors),
             resize=settings.resize,
             normalize=settings.normalize,
+            sample_rate=settings.sample_rate,
+            rate_inputs=dummy.rate_inputs(model.graph, model.inputs.tensors),
             metadata=self._metadata,
         )
         self._from_given_order = [model.input_order.index(i) for i in range(len(model.input_order))]
@@ -67,7 +72,9 @@ class SampleReader:
         names, tensors = self._settings.input_files, self._spec.tensors
         if not names:
             return [self._made_up()]
-        if len(tensors) < 2 or all(self._format(name) in _HOLD_EVERY_INPUT for name in names):
+        takes_one_sound = len(tensors) - len(self._spec.rate_inputs) == 1
+        whole = (*_HOLD_EVERY_INPUT, "wav") if takes_one_sound else _HOLD_EVERY_INPUT
+        if len(tensors) < 2 or all(self._format(name) in whole for name in names):
             return [self._sample(name, 0, self._only_sample(name, self._spec)) for name in names]
         if len(names) % len(tensors):
             raise InputError(
@@ -80,11 +87,13 @@ class SampleReader:
 
     def _of_set(self, names: tuple[str, ...]) -> Sample:
         specs = [replace(self._spec, tensors=[tensor]) for tensor in self._spec.tensors]
-        arrays = [self._only_sample(name, spec)[0] for name, spec in zip(names, specs, strict=True)]
-        return self._sample(",".join(names), 0, arrays)
+        parts = [self._only_sample(name, spec) for name, spec in zip(names, specs, strict=True)]
+        sample = self._sample(",".join(names), 0, [part[0] for part in parts])
+        return replace(sample, origin=origin_of(max(parts, key=lambda part: part[0].size)))
 
     def _made_up(self) -> Sample:
         settings, graph, tensors = self._settings, self._model.graph, self._model.inputs.tensors
+        self._spec.require_sizes()
         if (
             settings.random
             or settings.seed is not None
@@ -113,7 +122,7 @@ class SampleReader:
         return read_file(Path(name), spec, self._settings.input_format)
 
     def _sample(self, source: str, index: int, arrays: Arrays) -> Sample:
-        return Sample(source, index, [arrays[place] for place in self._from_given_order])
+        return Sample(source, index, [arrays[place] for place in self._from_given_order], origin_of(arrays))
 
     def _format(self, name: str) -> str | None:
         return self._settings.input_format or format_of_name(Path(name))

@@ -21,8 +21,10 @@ class Settings:
     input_names: tuple[str, ...]
     input_shapes: tuple[tuple[int, ...], ...]
     normalize: tuple[tuple[float, ...], tuple[float, ...]] | None
-    resize: str
+    resize: str | None
+    sample_rate: int | None
     quantize_input: bool
+    raw_input: bool
     split: bool
     random: bool
     seed: int | None
@@ -49,6 +51,7 @@ class Settings:
     threshold_ms: float
     feedback: str | dict[str, str] | None
     keep_state: bool
+    reset_state: bool
     keep_going: bool
 
     # Backends
@@ -101,6 +104,11 @@ class Settings:
     def has_stream(self) -> bool:
         """There are INPUT arguments, or a list of them."""
         return bool(self.inputs) or self.files_from is not None
+
+    @property
+    def resets_samples(self) -> bool:
+        """No sample sees the state that another has left."""
+        return self.reset_state or bool(self.ground_truth and not self.keep_state)
 
     @property
     def printed_format(self) -> str:

@@ -55,6 +55,8 @@ def _check_conflicts(s: Settings) -> None:
     conflicts = [
         ("-d", s.input_files, "INPUT or --files-from", s.has_stream),
         ("--random", s.random, "input files", s.has_stream or s.input_files),
+        ("-q", s.quantize_input, "--raw-input", s.raw_input),
+        ("--keep-state", s.keep_state, "--reset-state", s.reset_state),
         ("--signature", s.signature, "-x", s.subgraph is not None),
         ("--info", s.info, "--benchmark, --profile or -e", s.measures),
         ("--info", s.info, "-w, -A, -B, -C, -p, -F or --check-finite", s.output_files or s.debugs),

@@ -13,7 +13,7 @@ import numpy as np
 
 from armnn_cli.errors import InputError
 from armnn_cli.network import Shape
-from armnn_cli.tensor_io.spec import Arrays, SampleSpec
+from armnn_cli.tensor_io.spec import Arrays, AskForOption, SampleSpec
 from armnn_cli.tensor_io.values import fit, is_text
 from armnn_cli.text import counted
 
@@ -28,6 +28,7 @@ def read_raw(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
     """Each sample is the inputs' bytes, as the model stores them."""
     if any(is_text(tensor.dtype) for tensor in spec.tensors):
         raise InputError(f"raw bytes cannot hold {spec.describe()}; use JSON or .npy")
+    spec.require_sizes()
     for frame in frames(stream, sum(tensor.nbytes for tensor in spec.tensors), spec.describe()):
         arrays, offset = [], 0
         for tensor in spec.tensors:
@@ -88,10 +89,10 @@ def by_name(values: Mapping[str, Value], spec: SampleSpec) -> list[Value]:
         return list(values.values())
     chosen = []
     for tensor in spec.tensors:
-        names = [tensor.name, *(alias for alias, target in spec.aliases.items() if target is tensor)]
+        names = spec.names(tensor)
         name = next((name for name in names if name in values), None)
         if name is None:
-            expected = " or ".join(f"'{name}'" for name in dict.fromkeys(names))
+            expected = " or ".join(f"'{name}'" for name in names)
             came = ", ".join(f"'{name}'" for name in list(values)[:8]) or "none"
             raise InputError(f"expected an entry named {expected}, got {came}")
         chosen.append(values[name])
@@ -106,9 +107,18 @@ def samples_of(arrays: Sequence[np.ndarray], spec: SampleSpec) -> Iterator[Array
         if len(lengths) > 1 or () in lengths:
             shapes = ", ".join(str(list(array.shape)) for array in arrays)
             raise InputError(f"--split needs a first axis of one length, got the shapes {shapes}")
+        if any(array.ndim == 1 for array in arrays):
+            spec.require_sizes()
+        if spec.asks_about_state and len(arrays[0]) > 1:
+            raise AskForOption(
+                "the model keeps state: pass --reset-state if the array's samples are independent, "
+                "or --keep-state if they follow each other in time"
+            )
         rows = [[array[row, ...] for array in arrays] for row in range(len(arrays[0]))]
     for row in rows:
-        yield [fit(array, tensor, spec.quantize) for array, tensor in zip(row, spec.tensors, strict=True)]
+        yield [
+            fit(array, tensor, spec.whole_numbers) for array, tensor in zip(row, spec.tensors, strict=True)
+        ]
 
 
 def _next_array(stream: IO[bytes]) -> np.ndarray | None:

@@ -10,29 +10,57 @@ import numpy as np
 
 from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
-from armnn_cli.tensor_io.spec import Arrays, SampleSpec, describe
-from armnn_cli.tensor_io.values import fit_type, is_quantized, quantize_checked
+from armnn_cli.network.quantization import type_bounds
+from armnn_cli.tensor_io.spec import Arrays, AskForOption, Excerpt, Origin, SampleSpec, describe
+from armnn_cli.tensor_io.values import fit_type, has_range, is_quantized, quantize_checked, real_range
 
 log = logging.getLogger("armnn_cli")
 
+_FULL_SCALE = 32768
+_MOST_RATIO = 64
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _UNKNOWN_LENGTHS = (0, 0x7FFFFFFF, 0x7FFFF000, 0xFFFFFFFF)
 """What recorders put in the header when they write to a pipe."""
 
 
 def read_wav(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
-    tensor = spec.tensors[0]
+    tensor = next((each for each in spec.tensors if each not in spec.rate_inputs), spec.tensors[0])
+    if spec.split:
+        spec.require_sizes()
     rate, sound = _decode(stream.read())
-    if (expected := spec.metadata(tensor).sample_rate or rate) != rate:
-        raise InputError(
-            f"expected {expected:,} Hz, as the model's metadata says, got {rate:,} Hz; resample it"
+    if sound.shape[1] > 1 and tensor.shape[-1:] != sound.shape[1:]:
+        log.warning(f"{sound.shape[1]} channels are mixed down to one")
+        sound = sound.mean(axis=1, keepdims=True)
+    if expected := spec.sample_rate or spec.metadata(tensor).sample_rate:
+        sound, rate = _resampled(sound, rate, expected, tensor), expected
+    elif sound.size != tensor.size:
+        raise AskForOption(
+            f"the sound has {len(sound):,} samples at {rate:,} Hz, and the model does not say which rate "
+            f"{describe(tensor)} expects; if it takes a waveform, give its rate with --sample-rate HZ"
         )
-    channels = sound.shape[1]
-    if channels > 1 and tensor.shape[-1:] != (channels,):
-        log.warning(f"{channels} channels are mixed down to one")
-        sound = sound.mean(axis=1)
-    for window in _windows(sound.ravel(), tensor, spec.split):
-        yield [_stored(window, tensor, spec.quantize)]
+    seconds = tensor.size / sound.shape[1] / rate
+    for index, window in enumerate(_windows(sound.ravel(), tensor, spec.split)):
+        arrays = [
+            _stored(window, tensor, spec) if each is tensor else fit_type(np.full(each.shape, rate), each)
+            for each in spec.tensors
+        ]
+        span = index * seconds, min((index + 1) * seconds, len(sound) / rate)
+        yield Excerpt(arrays, Origin(seconds=span if spec.split else None))
+
+
+def _resampled(sound: np.ndarray, rate: int, expected: int, tensor: Tensor) -> np.ndarray:
+    if rate == expected:
+        return sound
+    if not 1 / _MOST_RATIO <= expected / rate <= _MOST_RATIO:
+        raise InputError(f"cannot resample from {rate:,} to {expected:,} Hz: the ratio is over {_MOST_RATIO}")
+    import soxr  # Only sound at another rate pays for the import.
+
+    resampled = soxr.resample(sound, rate, expected)
+    # A clip of the input's duration may come out a sample or so off, as its own length was rounded.
+    length = tensor.size // sound.shape[1]
+    if abs(len(resampled) - length) <= math.ceil(expected / rate):
+        return np.pad(resampled[:length], ((0, max(length - len(resampled), 0)), (0, 0)))
+    return resampled
 
 
 def _windows(sound: np.ndarray, tensor: Tensor, split: bool) -> np.ndarray:
@@ -46,7 +74,7 @@ def _windows(sound: np.ndarray, tensor: Tensor, split: bool) -> np.ndarray:
     free_axes = [axis for axis, size in enumerate(tensor.signature or ()) if size == -1]
     if free_axes and (free_axes[-1] > 0 or len(shape) == 1):
         shape[free_axes[-1]] = -1
-        if sound.size % -math.prod(shape) == 0:
+        if sound.size and sound.size % -math.prod(shape) == 0:
             return sound.reshape(1, *shape)
     raise InputError(
         f"expected {tensor.size:,} samples of sound for {describe(tensor)}, got {sound.size:,}; if the model "
@@ -54,11 +82,36 @@ def _windows(sound: np.ndarray, tensor: Tensor, split: bool) -> np.ndarray:
     )
 
 
-def _stored(window: np.ndarray, tensor: Tensor, quantize: bool) -> np.ndarray:
-    """16-bit PCM for an int16 input, and -1..1 for others."""
-    if tensor.dtype == np.int16 and not (quantize and is_quantized(tensor)):
-        return fit_type(np.clip(np.rint(window * 32768), -32768, 32767), Tensor(tensor.name, tensor.dtype))
-    return quantize_checked(window, tensor) if is_quantized(tensor) else fit_type(window, tensor)
+def _stored(window: np.ndarray, tensor: Tensor, spec: SampleSpec) -> np.ndarray:
+    if spec.normalize:
+        if max(map(len, spec.normalize)) > 1:
+            raise AskForOption("--normalize takes one mean and one deviation for sound")
+        (mean,), (deviation,) = spec.normalize
+        window = (window * _FULL_SCALE - mean) / deviation
+    elif _takes_pcm(tensor, spec):
+        window, tensor = window * _FULL_SCALE, Tensor(tensor.name, tensor.dtype)
+    if is_quantized(tensor):
+        return quantize_checked(window, tensor)
+    if tensor.dtype.kind in "iu":
+        window = np.clip(np.rint(window), *type_bounds(tensor))
+    return fit_type(window, tensor)
+
+
+def _takes_pcm(tensor: Tensor, spec: SampleSpec) -> bool:
+    """As its stored values. Other inputs take -1..1 as their real ones."""
+    if tensor.dtype.kind in "iu" and not is_quantized(tensor):
+        if tensor.dtype.kind == "u" or tensor.dtype.itemsize == 1:
+            raise AskForOption(f"16-bit PCM does not fit {describe(tensor)}; scale it with --normalize")
+        return True
+    if tensor.dtype != np.int16 or spec.whole_numbers == "real":
+        return False
+    if spec.whole_numbers == "stored" or has_range(tensor, [(-1, 1), (-_FULL_SCALE, _FULL_SCALE)]):
+        return True
+    lowest, highest = real_range(tensor)
+    raise AskForOption(
+        f"{describe(tensor)} stands for {lowest:.4g}..{highest:.4g}; pass -q to give it sound in -1..1, "
+        "or --raw-input to store 16-bit PCM in it"
+    )
 
 
 def _decode(content: bytes) -> tuple[int, np.ndarray]:
@@ -69,6 +122,8 @@ def _decode(content: bytes) -> tuple[int, np.ndarray]:
         encoding = int.from_bytes(header[24:26], "little")
     if not channels or bits not in {_PCM: (8, 16, 24, 32), _FLOAT: (32, 64)}.get(encoding, ()):
         raise InputError(f"expected PCM or float sound, got WAV encoding {encoding} with {bits} bits")
+    if not rate:
+        raise InputError("the WAV file's sample rate is 0")
     width = bits // 8
     stored = np.frombuffer(data, np.uint8, len(data) - len(data) % (width * channels))
     if encoding == _FLOAT:

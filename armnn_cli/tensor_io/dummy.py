@@ -1,5 +1,6 @@
 """Made-up inputs: zeros, or random values that the model can take."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from armnn_cli.tensor_io.spec import Arrays
 from armnn_cli.tensor_io.values import is_quantized, is_text
 
 _PLAIN_INTEGER_LIMIT = 100
+_USUAL_RATE = 16_000
+_RATE_NAME = re.compile(r"(serving_default_)?(sr|sampl(e|ing)_?rate)(:\d+)?", re.IGNORECASE)
 # Operators whose output holds values of their first operand, unchanged.
 _CARRIERS = {"CAST", "EXPAND_DIMS", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK"}
 # Operators that take any integer, in any operand.
@@ -39,13 +42,29 @@ Use = tuple[Layer, int, bool]
 
 
 def zeros(graph: Graph, tensors: Sequence[Tensor]) -> Arrays:
-    """Zeros, but for a shape, a count or a divisor."""
+    """Zeros, but for a shape, a count, a divisor or a sample rate."""
     return [_made_up(tensor, uses, None) for tensor, uses in _with_uses(graph, tensors)]
 
 
 def random_values(graph: Graph, tensors: Sequence[Tensor], seed: int) -> Arrays:
     generator = np.random.default_rng(seed)
     return [_made_up(tensor, uses, generator) for tensor, uses in _with_uses(graph, tensors)]
+
+
+def rate_inputs(graph: Graph, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Those that hold a sound's sample rate, going by their use or their name."""
+    return [
+        tensor
+        for tensor, source in zip(tensors, graph.inputs, strict=True)
+        if tensor.size == 1 and _is_rate(tensor, _restricting_uses(graph, source))
+    ]
+
+
+def _is_rate(tensor: Tensor, uses: list[Use]) -> bool:
+    could_be = tensor.size == 1 and tensor.dtype.kind in "iuf" and tensor.dtype.itemsize >= 4
+    return any((layer.op, position) == ("Mfcc", 1) for layer, position, _ in uses) or (
+        could_be and bool(_RATE_NAME.fullmatch(tensor.name))
+    )
 
 
 def _with_uses(graph: Graph, tensors: Sequence[Tensor]) -> Iterator[tuple[Tensor, list[Use]]]:
@@ -83,6 +102,9 @@ def _first_operand_is_data(layer: Layer) -> bool:
 def _made_up(tensor: Tensor, uses: list[Use], generator: "np.random.Generator | None") -> np.ndarray:
     if is_text(tensor.dtype):
         return np.full(tensor.shape, b"", object)
+    if _is_rate(tensor, uses):
+        limits = [layer.options.get("upper_frequency_limit", 0) for layer, _, _ in uses]
+        return np.full(tensor.shape, max(_USUAL_RATE, 2 * max(limits, default=0)), tensor.dtype)
     for layer, position, is_unchanged in uses:
         is_shape = (layer.op, position) in _SHAPES
         if is_shape and is_unchanged and tensor.size:

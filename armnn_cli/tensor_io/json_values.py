@@ -11,24 +11,22 @@ import numpy as np
 from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.tensor_io.arrays import by_name, samples_of
-from armnn_cli.tensor_io.small_integers import small_integers
 from armnn_cli.tensor_io.spec import Arrays, SampleSpec, describe
-from armnn_cli.tensor_io.values import is_quantized, is_text
+from armnn_cli.tensor_io.values import OneKindOfNumber, is_quantized, is_text
 
 # What the samples of TensorFlow Serving, and our own results, are wrapped in.
 _WRAPPERS = ("inputs", "outputs")
-_LONG_LIST = 500
 
 
 def read_json(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
-    first_kinds: dict[Tensor, str] = {}
+    kinds = {t: OneKindOfNumber([t], spec.whole_numbers) for t in spec.tensors if is_quantized(t)}
     for line, document in _documents(stream):
         try:
             is_list_of_records = isinstance(document, list) and document and isinstance(document[0], dict)
             for record in document if is_list_of_records else [document]:
-                yield from samples_of(_arrays(record, spec, first_kinds), spec)
+                yield from samples_of(_arrays(record, spec, kinds), spec)
         except InputError as error:
-            raise InputError(f"line {line}: {error}") from error
+            raise error.within(f"line {line}") from error
 
 
 def _documents(stream: io.BufferedIOBase) -> Iterator[tuple[int, Any]]:
@@ -53,8 +51,6 @@ def _documents(stream: io.BufferedIOBase) -> Iterator[tuple[int, Any]]:
 
 
 def _parse(text: str, first_line: int) -> Any:
-    if (integers := _list_of_small_integers(text.strip())) is not None:
-        return integers
     try:
         return json.loads(text.rstrip())
     except json.JSONDecodeError as error:
@@ -67,21 +63,9 @@ def _parse(text: str, first_line: int) -> Any:
         ) from error
 
 
-def _list_of_small_integers(text: str) -> np.ndarray | None:
-    """A long `[1, 2, ...]` or `[[1, 2, ...]]`, without making a Python object of each number."""
-    inner = text.lstrip("[")
-    depth = len(text) - len(inner)
-    if len(inner) < _LONG_LIST or depth not in (1, 2) or not inner.endswith("]" * depth):
-        return None
-    integers = small_integers(inner[:-depth])
-    if integers is None or integers.size != inner.count(",") + 1:
-        return None
-    return integers if depth == 1 else integers[np.newaxis]
-
-
-def _arrays(record: Any, spec: SampleSpec, first_kinds: dict[Tensor, str]) -> Arrays:
-    pairs = zip(_values(record, spec), spec.tensors, strict=True)
-    return [_of_one_kind(_array(value, tensor), tensor, spec, first_kinds) for value, tensor in pairs]
+def _arrays(record: Any, spec: SampleSpec, kinds: dict[Tensor, OneKindOfNumber]) -> Arrays:
+    arrays = {t: _array(value, t) for value, t in zip(_values(record, spec), spec.tensors, strict=True)}
+    return [kinds[tensor].of(array) if tensor in kinds else array for tensor, array in arrays.items()]
 
 
 def _values(document: Any, spec: SampleSpec) -> list[Any]:
@@ -119,16 +103,3 @@ def _from_strings(array: np.ndarray, tensor: Tensor) -> np.ndarray:
         return array.astype(np.float64)
     except ValueError as error:
         raise InputError(f"expected numbers for {describe(tensor)}: {error}") from error
-
-
-def _of_one_kind(array: np.ndarray, tensor: Tensor, spec: SampleSpec, first: dict[Tensor, str]) -> np.ndarray:
-    """JavaScript and jq write 1.0 as 1, which must not turn into a quantized input's raw value."""
-    if not is_quantized(tensor) or spec.quantize:
-        return array
-    if first.setdefault(tensor, array.dtype.kind) == "f":
-        return array.astype(np.float64)
-    if array.dtype.kind == "f":
-        raise InputError(
-            "floats follow integers that were taken as raw values; pass -q if all are real values"
-        )
-    return array

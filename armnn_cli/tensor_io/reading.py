@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from armnn_cli.errors import InputError
@@ -23,7 +24,8 @@ Reader = Callable[[io.BufferedReader, SampleSpec], Iterator[Arrays]]
 _EXTENSIONS = {
     "npy": ".npy",
     "npz": ".npz",
-    "text": ".txt .csv .tsv",
+    "txt": ".txt",
+    "csv": ".csv .tsv",
     "json": ".json .jsonl .ndjson",
     "raw": ".raw .bin",
     "wav": ".wav",
@@ -40,8 +42,7 @@ _STARTS = {
 _READERS: dict[str, Reader] = {
     "npy": read_npy,
     "npz": read_npz,
-    "text": read_text,
-    "csv": read_text,
+    **{form: partial(read_text, form=form) for form in ("text", "txt", "csv", "unnamed")},
     "json": read_json,
     "raw": read_raw,
     "wav": read_wav,
@@ -98,17 +99,18 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _format_of_content(start: bytes) -> str:
-    return next((name for name, pattern in _STARTS.items() if re.match(pattern, start, re.DOTALL)), "text")
+    return next((name for name, pattern in _STARTS.items() if re.match(pattern, start, re.DOTALL)), "unnamed")
 
 
 def _reader(form: str, spec: SampleSpec) -> Reader:
     if form == "raw" and spec.normalize:
         form = "pixels"
-    if form in ("image", "pixels", "wav") and len(spec.tensors) > 1:
+    others = len(spec.tensors) - 1 - (form == "wav") * sum(each in spec.rate_inputs for each in spec.tensors)
+    if form in ("image", "pixels", "wav") and others > 0:
         raise InputError(f"the model takes {spec.describe()}; -d a,b gives one file to each input")
     if form in _READERS:
-        if spec.normalize:
-            log.warning(f"--normalize is for pictures, and is not applied to {form} input")
+        if spec.normalize and form != "wav":
+            log.warning("--normalize is for pictures and sound, and is not applied to arrays or text")
         return _READERS[form]
 
     from armnn_cli.tensor_io import pictures  # Slow to import: it brings in Pillow.

@@ -1,7 +1,8 @@
 """What the readers are told: which tensors make a sample, and the user's choices."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -9,13 +10,54 @@ from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.parsers.metadata import TensorMetadata
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 Arrays = list[np.ndarray]
 Normalization = tuple[tuple[float, ...], tuple[float, ...]]
 """Means and standard deviations: one of each, or one for each channel."""
+WholeNumbers = Literal["real", "stored", "as written"] | None
+"""What they are to a quantized tensor. As written, 1 is stored and 1.0 is real. With None, readers ask."""
 
 
-class NoPictureInput(InputError):
-    """No picture would do for the model, so there is no use in trying the next one."""
+class AskForOption(InputError):
+    """The fault is not one file's but the command's, so there is no use in trying the next file."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the user's picture lies in the model's input, as shares of the input's width and height."""
+
+    left: float = 0
+    top: float = 0
+    width: float = 1
+    height: float = 1
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The part of a sound or a picture that a sample was made from."""
+
+    seconds: tuple[float, float] | None = None
+    """The start and the end of a window of sound."""
+    placement: Placement = Placement()
+    picture: "Image | None" = None
+    """Upright and whole, if the spec says to keep it."""
+
+
+class Excerpt(list[np.ndarray]):
+    """A sample's arrays, with their origin."""
+
+    def __init__(self, arrays: Arrays, origin: Origin) -> None:
+        super().__init__(arrays)
+        self.origin = origin
+
+
+NO_ORIGIN = Origin()
+
+
+def origin_of(arrays: Arrays) -> Origin:
+    return arrays.origin if isinstance(arrays, Excerpt) else NO_ORIGIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +66,56 @@ class SampleSpec:
     """In the order in which a stream holds them."""
     aliases: Mapping[str, Tensor] = field(default_factory=dict)
     """The names that signatures give to the tensors."""
-    quantize: bool = False
-    """Whole numbers are real values too, not what a quantized tensor stores."""
+    whole_numbers: WholeNumbers = None
     split: bool = False
-    resize: str = "stretch"
+    asks_about_state: bool = False
+    """The model keeps state, and the user has not said whether the samples of an array share it."""
+    unsized: Collection[Tensor] = ()
+    """Those whose shapes hold a placeholder for a free size."""
+    resize: str | None = None
+    """By default as the metadata says, or else a stretch."""
     normalize: Normalization | None = None
+    keeps_pictures: bool = False
+    sample_rate: int | None = None
+    """The rate that the model expects."""
+    rate_inputs: Collection[Tensor] = ()
+    """Those that tell the model a sound's sample rate."""
     metadata: Callable[[Tensor], TensorMetadata] = lambda tensor: TensorMetadata()
     """Asked only when it is needed, so that damaged metadata stops nothing else."""
 
+    @property
+    def size(self) -> int:
+        """How many values a sample has; at least 1."""
+        return max(sum(tensor.size for tensor in self.tensors), 1)
+
     def describe(self) -> str:
         return " and ".join(map(describe, self.tensors))
+
+    def names(self, tensor: Tensor) -> list[str]:
+        return list(
+            dict.fromkeys([tensor.name, *(n for n, named in self.aliases.items() if named is tensor)])
+        )
+
+    def require_sizes(self) -> None:
+        """For data that has no shape of its own."""
+        if unsized := [tensor for tensor in self.tensors if tensor in self.unsized]:
+            raise ask_for_shape(unsized[0])
+
+
+def with_placeholders(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Converters store 1 for a free size. That suits a batch, but no length, height or width."""
+
+    def has_placeholder(tensor: Tensor) -> bool:
+        is_waveform = len(tensors) == len(tensor.shape) == 1 and not tensor.dtype.hasobject
+        sizes = list(zip(tensor.signature or (), tensor.shape, strict=False))
+        return (-1, 1) in sizes[0 if is_waveform else 1 :]
+
+    return list(filter(has_placeholder, tensors))
+
+
+def ask_for_shape(tensor: Tensor) -> AskForOption:
+    sizes = ",".join("N" if size < 0 else str(size) for size in tensor.signature or ())
+    return AskForOption(f"the model leaves a size of '{tensor.name}' free; give its shape with -s {sizes}")
 
 
 def describe(tensor: Tensor) -> str:

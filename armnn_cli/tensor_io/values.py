@@ -2,6 +2,7 @@
 
 import logging
 import operator
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from armnn_cli.errors import InputError
 from armnn_cli.network import Shape, Tensor
 from armnn_cli.network.quantization import dequantize, quantize, type_bounds
-from armnn_cli.tensor_io.spec import describe
+from armnn_cli.tensor_io.spec import AskForOption, WholeNumbers, describe
 
 log = logging.getLogger("armnn_cli")
 
@@ -33,19 +34,25 @@ def real_range(tensor: Tensor) -> tuple[float, float]:
     return (lowest - tensor.zero_point) * tensor.scale, (highest - tensor.zero_point) * tensor.scale
 
 
+def has_range(tensor: Tensor, ranges: Sequence[tuple[float, float]]) -> bool:
+    """The quantized tensor's real values span one of these, give or take 5%."""
+    lowest, highest = real_range(tensor)
+    return any(max(abs(lowest - low), abs(highest - high)) <= 0.05 * (high - low) for low, high in ranges)
+
+
 def real_values(array: np.ndarray, tensor: Tensor) -> np.ndarray:
     return dequantize(array, tensor) if is_quantized(tensor) else widened(array)
 
 
-def fit(array: np.ndarray, tensor: Tensor, quantize_integers: bool = False) -> np.ndarray:
-    return fit_type(fit_shape(array, tensor), tensor, quantize_integers)
+def fit(array: np.ndarray, tensor: Tensor, whole_numbers: WholeNumbers = None) -> np.ndarray:
+    return fit_type(fit_shape(array, tensor), tensor, whole_numbers)
 
 
 def fit_shape(array: np.ndarray, tensor: Tensor) -> np.ndarray:
     """Axes may be merged, split or added, but one that seems transposed is refused."""
     if array.shape == tensor.shape or tensor.dynamic or _signature_allows(tensor, array.shape):
         return array
-    if array.size == tensor.size and _regroups(array.shape, tensor.shape):
+    if array.size == tensor.size and regroups(array.shape, tensor.shape):
         return array.reshape(tensor.shape)
     if _signature_allows(tensor, (1, *array.shape)):
         return array[np.newaxis]
@@ -61,14 +68,13 @@ def _signature_allows(tensor: Tensor, shape: Shape) -> bool:
     return all(allowed in (-1, size) for allowed, size in zip(tensor.signature, shape, strict=True))
 
 
-def _regroups(first: Shape, second: Shape) -> bool:
+def regroups(first: Shape, second: Shape) -> bool:
     """One shape is the other with neighbouring axes merged."""
     borders, other_borders = ({1, *accumulate(shape, operator.mul)} for shape in (first, second))
     return borders <= other_borders or other_borders <= borders
 
 
-def fit_type(array: np.ndarray, tensor: Tensor, quantize_integers: bool = False) -> np.ndarray:
-    """Floats for a quantized tensor are real values; integers are what it stores, unless told otherwise."""
+def fit_type(array: np.ndarray, tensor: Tensor, whole_numbers: WholeNumbers = None) -> np.ndarray:
     array = widened(array)
     if is_text(tensor.dtype) and is_text(array.dtype):
         encoded = [item.encode() if isinstance(item, str) else item for item in array.ravel().tolist()]
@@ -76,13 +82,51 @@ def fit_type(array: np.ndarray, tensor: Tensor, quantize_integers: bool = False)
     if array.dtype.kind not in ("biufc" if tensor.dtype.kind == "c" else "biuf") or is_text(tensor.dtype):
         came = "text" if is_text(array.dtype) else f"{array.dtype.name} values"
         raise InputError(f"expected {describe(tensor)}, got {came}")
-    if is_quantized(tensor) and (quantize_integers or array.dtype.kind == "f"):
-        if not quantize_integers:
-            _refuse_stored_values_as_floats(array, tensor)
+    if is_quantized(tensor) and _are_real(array, tensor, whole_numbers):
         return quantize_checked(array, tensor)
     if array.dtype == tensor.dtype:
         return array
     return _to_integers(array, tensor) if tensor.dtype.kind in "biu" else _to_floats(array, tensor)
+
+
+def _are_real(array: np.ndarray, tensor: Tensor, whole_numbers: WholeNumbers) -> bool:
+    """Whether the values for a quantized tensor are real ones, or those that it stores."""
+    if whole_numbers in ("real", "stored"):
+        return whole_numbers == "real"
+    if array.dtype.kind == "f":
+        _refuse_stored_values_as_floats(array, tensor)
+        return True
+    if whole_numbers or array.dtype.newbyteorder("=") == tensor.dtype:
+        return False
+    if np.array_equal(array, (array.astype(np.float64) - tensor.zero_point) * tensor.scale):
+        return False  # They mean the same either way.
+    lowest, highest = real_range(tensor)
+    came = "whole numbers" if array.dtype == np.int64 else f"{array.dtype.name} values"
+    raise AskForOption(
+        f"are these {came} real values ({lowest:.4g}..{highest:.4g}), or what {describe(tensor)} stores? "
+        "Pass -q for real values, or --raw-input for stored ones"
+    )
+
+
+class OneKindOfNumber:
+    """Sheets, JavaScript and jq write 1.0 as 1. Once a text has had a float, its integers are floats too."""
+
+    def __init__(self, tensors: Sequence[Tensor], whole_numbers: WholeNumbers) -> None:
+        self._integers_are_stored = whole_numbers == "as written" and any(map(is_quantized, tensors))
+        self._had_floats = self._had_integers = False
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind == "f":
+            if self._had_integers and self._integers_are_stored:
+                raise InputError(
+                    "floats follow integers that were taken as raw values; pass -q if all are real values"
+                )
+            self._had_floats = True
+        elif values.dtype.kind in "iu":
+            if self._had_floats:
+                return values.astype(np.float64)
+            self._had_integers = True
+        return values
 
 
 def quantize_checked(array: np.ndarray, tensor: Tensor) -> np.ndarray:
@@ -106,10 +150,10 @@ def _refuse_stored_values_as_floats(array: np.ndarray, tensor: Tensor) -> None:
     least, most = type_bounds(tensor)
     if np.array_equal(array, np.clip(np.rint(array), least, most)):
         lowest, highest = real_range(tensor)
-        raise InputError(
+        raise AskForOption(
             f"expected real values in {lowest:.4g}..{highest:.4g} for {describe(tensor)}, got whole numbers "
-            f"in {array.min():g}..{array.max():g} written as floats; write raw values as integers, "
-            "or pass -q to quantize and clip these"
+            f"in {array.min():g}..{array.max():g} written as floats; pass --raw-input if they are "
+            "stored values, or -q to quantize and clip them"
         )
 
 

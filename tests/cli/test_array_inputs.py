@@ -1,15 +1,14 @@
-"""NumPy's files, raw bytes, sound, and made-up inputs."""
+"""NumPy's files, raw bytes, state, free sizes and made-up inputs."""
 
-import struct
-import wave
+import time
 
 import numpy as np
 import pytest
 
+from armnn_cli.runtime.model import Model
 from tests.cli import models
 from tests.cli.helpers import fail, npy, records, succeed, values
 from tests.cli.models import write
-from tests.metadata_builder import sound
 from tests.model_builder import ModelBuilder, constant, tensor
 
 GRID = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
@@ -96,42 +95,32 @@ def test_an_odd_extension_is_read_by_its_content():
     assert values(models.echo((2,)), write("x.data", npy(np.ones(2))), write("x", "3 4")) == [[1, 1], [3, 4]]
 
 
-def wav(frames, width=2, channels=1, rate=16000):
-    with wave.open("x.wav", "wb") as file:
-        file.setparams((channels, width, rate, 0, "NONE", ""))
-        file.writeframes(frames)
-    return "x.wav"
+def test_a_stateful_model_asks_whether_an_array_is_a_sequence():
+    model, rows = models.accumulator(), write("x.npy", npy(np.float32([[1], [2], [4]])))
+    assert "--reset-state" in fail(model, rows, "--split")
+    assert values(model, rows, "--split", "--keep-state") == [[1], [3], [7]]
+    assert values(model, rows, "--split", "--reset-state") == [[1], [2], [4]]
+    assert values(model, "-", stdin="1 2 4") == [[1], [3], [7]]
+    assert values(model, "-", "--reset-state", "-I", 2, stdin="1 2") == [[1], [1], [2], [2]]
+    assert values(model, "-d", write("x.txt", "1"), "--reset-state", "-I", 2) == [[1], [1]]
 
 
-@pytest.mark.parametrize(
-    ("frames", "width", "channels"),
-    [
-        (bytes([128, 192, 64, 0]), 1, 1),
-        (np.int16([0, 16384, -16384, -32768]).tobytes(), 2, 1),
-        (bytes([0, 0, 0, 0, 0, 64, 0, 0, 192, 0, 0, 128]), 3, 1),
-        (np.int16([100, -100, 8192, 24576, 0, -32768, -32768, -32768]).tobytes(), 2, 2),
-    ],
-    ids=["8-bit", "16-bit", "24-bit", "stereo"],
-)
-def test_wav_becomes_a_waveform(frames, width, channels):
-    assert values(models.echo(), wav(frames, width, channels)) == [[0, 0.5, -0.5, -1]]
-    assert values(models.echo(dtype="int16"), "x.wav") == [[0, 16384, -16384, -32768]]
-    assert values(models.quantized_echo(), "x.wav") == [[0, 50, -50, -100]]
+@pytest.mark.parametrize("signature", [(-1, -1), (-1,)])
+@pytest.mark.parametrize("arguments", [[], ["--benchmark"], ["x.txt"], ["x.raw"], ["x.npy", "--split"]])
+def test_a_free_size_is_not_taken_as_1(signature, arguments):
+    model = models.echo((1,) * len(signature), signature=signature)
+    write("x.txt", "1 2"), write("x.raw", bytes(8)), write("x.npy", npy(np.ones(2)))
+    assert "give its shape with -s N" in fail(model, *arguments)
+    assert values(model, "x.txt", "-s", "1,2"[-2 * len(signature) + 1 :]) == [[1, 2]]
 
 
-def test_float_wav_from_a_pipe_of_unknown_length():
-    header = struct.pack(
-        "<4sI4s4sIHHIIHH4sI", b"RIFF", 0, b"WAVE", b"fmt ", 16, 3, 1, 8000, 0, 4, 32, b"data", 0
+def test_the_load_time_holds_a_compile_that_waited_for_the_input(monkeypatch):
+    monkeypatch.setattr(
+        Model, "compile", lambda *args, compile=Model.compile: time.sleep(0.1) or compile(*args)
     )
-    assert values(models.echo((2,)), "-", stdin=header + np.float32([0.5, -1]).tobytes()) == [[0.5, -1]]
-
-
-def test_wav_of_another_length_or_rate():
-    six = wav(np.int16([1, 2, 3, 4, 5, 6]).tobytes())
-    assert "expected 4 samples of sound" in fail(models.echo(dtype="int16"), six)
-    assert values(models.echo(dtype="int16"), six, "--split") == [[1, 2, 3, 4], [5, 6, 0, 0]]
-    assert values(models.echo((1, 1), "int16", signature=(1, -1)), six) == [[1, 2, 3, 4, 5, 6]]
-    assert "expected 8,000 Hz" in fail(models.echo((1, 6), inputs=[sound(8000)]), six)
+    model, array = models.echo((1, 1), signature=(1, -1)), write("x.npy", npy(np.ones((1, 3))))
+    [report] = records(model, array, "--benchmark", "-I", 1)
+    assert report["load_ms"] >= 100
 
 
 def test_no_input_is_zeros_with_a_note():

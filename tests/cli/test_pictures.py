@@ -1,5 +1,6 @@
 """Pictures as inputs."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,14 @@ def test_int8_with_a_usual_range_takes_pixel_less_128(scale, zero_point):
     assert np.array_equal(given(model, saved()), PIXELS.astype(int) - 128)
 
 
-@pytest.mark.parametrize("fields", [{}, {"dtype": "int8", "scale": 0.0186, "zero_point": -14}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"dtype": "int8", "scale": 0.0186, "zero_point": -14},
+        {"dtype": "uint8", "scale": 0.0186, "zero_point": 114},
+    ],
+)
 def test_scaling_is_never_guessed(fields):
     model = models.echo(SHAPE, **fields)
     assert "--normalize MEAN,STD" in fail(model, saved(), "x.png", "--keep-going")
@@ -50,6 +58,52 @@ def test_normalize_and_metadata():
     assert np.allclose(given(model, saved()), PIXELS / 127.5 - 1, atol=1e-6)
     assert np.allclose(given(model, "x.png", "--normalize", "0,255"), PIXELS / 255)
     assert np.allclose(given(model, "x.png", "--normalize", "1/2/3,2/4/8"), (PIXELS - [1, 2, 3]) / [2, 4, 8])
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [("uint8", 114), ("int8", -14)])
+def test_the_metadata_holds_for_8_bit_inputs(dtype, zero_point):
+    mean, deviation = [124, 116, 104], [58, 57, 57]
+    model = models.echo(SHAPE, dtype, scale=0.0187, zero_point=zero_point, inputs=[picture(mean, deviation)])
+    assert np.allclose(given(model, saved(), "-l"), (PIXELS - mean) / deviation, atol=0.02)
+
+
+def test_the_metadata_comes_before_a_usual_range_unless_it_means_the_pixels():
+    fields = {"dtype": "uint8", "scale": 1 / 128, "zero_point": 128}
+    assert np.array_equal(
+        given(models.echo(SHAPE, inputs=[picture(127.5, 127.5)], **fields), saved()), PIXELS
+    )
+    model = models.echo(SHAPE, inputs=[picture(0, 255)], **fields)
+    assert np.allclose(given(model, "x.png", "-l"), PIXELS / 255, atol=0.01)
+    assert "does not suit" in fail(models.echo(SHAPE, "uint8", scale=1.0, inputs=[picture(0, 255)]), "x.png")
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_transparent_parts_are_white(mode):
+    ink = Image.fromarray(np.uint8([[[0, 0, 0, 0], [0, 0, 0, 255], [0, 0, 0, 51]]])).convert(mode)
+    assert values(models.echo((1, 1, 3, 1), "uint8"), saved(ink)) == [[255, 0, 204]]
+    assert values(models.echo((1, 1, 3, 4), "uint8"), "x.png")[0][3::4] == [0, 255, 51]
+
+
+def test_a_jpeg_of_200_megapixels():
+    """A flat picture's blocks are all alike, so a strip with a larger size in its header stands for it."""
+    strip = Path(saved(Image.new("L", (16320, 8), 128), "x.jpg")).read_bytes()
+    start = strip.index(b"\xff\xda") + 10
+    header, blocks = strip[:start], strip[start:-2]
+
+    def of_height(height):
+        sized = header.replace(struct.pack(">HH", 8, 16320), struct.pack(">HH", height, 16320))
+        return write("x.jpg", sized + blocks * (height // 8) + b"\xff\xd9")
+
+    model = models.echo((1, 2, 2, 1), "uint8")
+    assert values(model, of_height(12240)) == [[128] * 4]
+    assert "limit of 300000000 pixels" in fail(model, of_height(20000))
+    assert Image.MAX_IMAGE_PIXELS < 10**8
+
+
+def test_one_free_side_needs_a_shape():
+    model = models.echo((1, 5, 1, 3), "uint8", signature=(1, 5, -1, 3))
+    assert "-s 1,5,N,3" in fail(model, saved())
+    assert np.array_equal(given(model, "x.png", "-s", "1,5,6,3"), PIXELS)
 
 
 def test_normalized_pixels_are_quantized():
@@ -76,7 +130,9 @@ def test_grey_alpha_palette_and_16_bits():
     model, grey = models.echo(SHAPE, "uint8"), PIXELS[..., 0]
     palette = Image.fromarray(PIXELS).quantize(30)
     assert np.array_equal(given(model, saved(Image.fromarray(PIXELS).convert("RGBA"))), PIXELS)
-    assert np.array_equal(given(model, saved(palette, transparency=bytes([9] * 30))), palette.convert("RGB"))
+    assert np.array_equal(
+        given(model, saved(palette, transparency=bytes([255] * 30))), palette.convert("RGB")
+    )
     for image in (Image.fromarray(grey), Image.fromarray(grey.astype(np.uint16) * 257)):
         assert np.array_equal(given(model, saved(image)), np.dstack([grey] * 3))
 
@@ -95,6 +151,7 @@ def test_stretch_crop_and_pad():
     assert values(small, name) == [np.ravel(wide.resize((2, 2), Image.BILINEAR)).tolist()]
     assert values(small, name, "--resize", "crop") == [[20, 30, 20, 30]]
     assert values(large, name, "--resize", "pad") == [[0] * 4 + [10, 20, 30, 40] * 2 + [0] * 4]
+    assert values(large, name, "--resize", "letterbox") == [[114] * 4 + [10, 20, 30, 40] * 2 + [114] * 4]
 
 
 def test_raw_video_frames_are_scaled_as_pictures_are():
@@ -107,9 +164,11 @@ def test_raw_video_frames_are_scaled_as_pictures_are():
     )
 
 
-def test_further_pictures_in_a_pipe_are_not_dropped_in_silence():
-    child = start(models.echo(SHAPE, "uint8"), "-")
-    assert b"only the first of the pictures" in child.communicate(2 * Path(saved()).read_bytes())[1]
+@pytest.mark.parametrize("name", ["x.png", "x.jpg"])
+def test_each_picture_in_a_pipe_runs(name):
+    pictures = [Path(saved(Image.new("L", (8, 8), shade), name)).read_bytes() for shade in (10, 200)]
+    child = start(models.echo((1, 1, 1, 1), "uint8"), "-")
+    assert child.communicate(b"".join(pictures))[0].split() == [b"y:", b"10", b"y:", b"200"]
 
 
 def test_faulty_pictures():

@@ -49,8 +49,7 @@ def test_forms_of_text(text):
         ("1.5,(2.25),3,4", "'(2.25)' may be negative"),
         ("#DIV/0!,2,3,4\n1,2,3,4", "line 1: '#DIV/0!' is not a number"),
         ("1,2,3,4\n,2,3,4\n5", "line 2: a cell is empty"),
-        ("1 2 3", "expected 4 values for 'x' float32[1,4], got 3"),
-        ("1 2 3 4 5", "expected 4 values for 'x' float32[1,4], got 5"),
+        ("1 2 3", "the table has 3 columns, which do not make up the 4 values of 'x' float32[1,4]"),
         ("1 2\n3 four", "line 2: 'four' is not a number"),
         ("x 2 3 4\n1 2 3 4", "line 1: 'x' is not a number"),
         ("1,,3,4\n1,2,3,4\n5", "line 1: a cell is empty"),
@@ -66,6 +65,10 @@ def test_forms_of_text(text):
 )
 def test_text_that_could_be_misread_is_refused(text, cause):
     assert cause in fail(models.echo(), write("x.csv", text))
+
+
+def test_too_many_numbers_are_counted():
+    assert "expected 4 values for 'x' float32[1,4], got 5" in fail(models.echo(), write("x.txt", "1 2 3 4 5"))
 
 
 def test_a_faulty_file_of_one_sample_gives_no_result():
@@ -135,7 +138,7 @@ def test_real_values_beyond_the_range_are_clipped_with_a_note():
     ("text", "cause"),
     [
         ("1 2 3 300", "expected values in -128..127 for 'x' int8[1,4], got 300"),
-        ("12.0 -100.0 3.0 0.0", "write raw values as integers"),
+        ("12.0 -100.0 3.0 0.0", "--raw-input if they are stored values"),
         ("nan 0 0 0", "got NaN"),
     ],
 )
@@ -191,7 +194,7 @@ def test_json_lines_by_tensor_name_signature_name_or_position():
 def test_json_lines_do_not_mix_raw_and_real_values():
     model = models.quantized_echo((1,))
     assert values(model, write("x.jsonl", "[0.5]\n[1]\n")) == [[50], [100]]
-    assert "line 2: floats follow integers" in fail(model, write("x.jsonl", "[1]\n[0.5]\n"))
+    assert "line 1: are these whole numbers real values" in fail(model, write("x.jsonl", "[1]\n[0.5]\n"))
 
 
 @pytest.mark.parametrize("character", ["\U000e0100", "\U0010fffd", "\U0001f600"])

@@ -66,9 +66,10 @@ def _tensor(rng):
 def _spec(rng, tensor):
     return SampleSpec(
         [tensor],
-        quantize=rng.random() < 0.2,
+        whole_numbers=choose(rng, [None, "real", "stored"]),
+        sample_rate=choose(rng, [None, 8000]),
         split=rng.random() < 0.2,
-        resize=choose(rng, ["stretch", "crop", "pad"]),
+        resize=choose(rng, ["stretch", "crop", "pad", "letterbox"]),
         normalize=choose(rng, [None, ((0.0,), (1.0,))]),
     )
 
