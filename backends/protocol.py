@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
@@ -45,6 +45,8 @@ class Event:
     """The method that computed the layers, or what was transferred or launched."""
     bytes_moved: int = 0
     """The size of what was read and written, as the backend stores it."""
+    repeats: int = 1
+    """How many times a step inside a loop or a branch ran. The event's length and bytes are the totals."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Footprint:
 
     arena: int = 0
     weights: int = 0
+    shares_weights: bool = False
+    """Whether the backend holds them once for all workloads of the model."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,23 @@ class Ceilings:
     """The cost of a step that does next to nothing."""
 
 
+class DeviceState(ABC):
+    """The values of a graph's variables in a device's memory, in the order of `control.variables_of`."""
+
+    @abstractmethod
+    def read(self) -> list[np.ndarray]:
+        """Copies, which later runs do not change."""
+
+    @abstractmethod
+    def write(self, values: Arrays) -> None: ...
+
+
 class Workload(ABC):
-    """A compiled graph. It keeps no state, and several threads may run it at once."""
+    """A compiled graph. Several threads may run it at once, unless it has `state`."""
 
     footprint = Footprint()
+    state: DeviceState | None = None
+    """Where its variables are, if the backend `keeps_state`. A run that finds a fault leaves them alone."""
 
     @abstractmethod
     def run(self, inputs: Arrays) -> list[np.ndarray]:
@@ -89,6 +106,12 @@ class Backend(ABC):
 
     id: str
     device_name: str
+    heeded_options: frozenset[str] = frozenset(field.name for field in fields(BackendOptions))
+    """The fields of `BackendOptions` that make a difference to it."""
+    keeps_state = False
+    """Whether `compile` also takes READ_VARIABLE and ASSIGN_VARIABLE, of variables with fixed shapes."""
+    runs_control_flow = False
+    """Whether `compile` also takes WHILE and IF with fixed shapes, where it accepts all their layers."""
 
     @abstractmethod
     def refusal(self, layer: Layer) -> str | None:

@@ -22,7 +22,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cli
-from armnn_cli.backends.opencl.targets.gpu.machine import Machine
+from armnn_cli.backends.opencl.targets.gpu.nvidia.target import NvidiaTarget
 from benchmarks.gpu_peers import Run, litert_gpu, pytorch
 
 Inputs = list[np.ndarray]
@@ -75,7 +75,7 @@ def ours(backend: str, model: bytes, inputs: Inputs, **options: Any) -> Iterator
 
 def ours_portable(model: bytes, inputs: Inputs) -> Iterator[Run]:
     """GpuAcc as it runs on GPUs other than NVIDIA's."""
-    with mock.patch.object(Machine, "of", Machine.portable):
+    with mock.patch.object(NvidiaTarget, "suits", return_value=False):
         yield from list(ours("GpuAcc", model, inputs))
 
 

@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from armnn_cli.backends import BUILT_IN
+from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.cli import console
 from armnn_cli.cli.debugging import Debugger
 from armnn_cli.cli.job import Job
@@ -16,9 +16,19 @@ from armnn_cli.cli.samples import Sample, SampleReader, settled
 from armnn_cli.cli.settings import Settings
 from armnn_cli.cli.sources import Sources
 from armnn_cli.errors import InputError
+from armnn_cli.runtime import Session
 from armnn_cli.tensor_io.files import FileWriter
 from armnn_cli.tensor_io.writing import is_template
 from armnn_cli.text import printable
+
+_BACKEND_FLAGS = {
+    "fp16": "--fp16-turbo-mode",
+    "tuning_level": "--tuning-level",
+    "tuning_path": "--tuning-path",
+    "threads": "--number-of-threads",
+    "fast_math": "--enable-fast-math",
+    "cached_network": "--cached-network-filepath",
+}
 
 
 def list_devices(as_json: bool) -> None:
@@ -52,7 +62,7 @@ def run(settings: Settings) -> None:
     started = time.perf_counter()
     session = open_session(settings)
     load_ms = (time.perf_counter() - started) * 1e3
-    _note_idle_options(settings, {backend.id for backend in session.backends})
+    _note_idle_options(session)
     model = LoadedModel(session, settings)
     reader = SampleReader(model, settings)
     if settings.visualize:
@@ -100,20 +110,12 @@ def _check_destinations(settings: Settings, writer: FileWriter) -> None:
         writer.check(path)
 
 
-def _note_idle_options(settings: Settings, backends: set[str]) -> None:
-    if not backends <= set(BUILT_IN):
-        return  # Another package's backend may heed any of them.
-    options = [
-        ("--fp16-turbo-mode", settings.fp16, ["GpuAcc"]),
-        ("--tuning-level", settings.tuning_level, ["GpuAcc"]),
-        ("--tuning-path", settings.tuning_path, ["GpuAcc"]),
-        ("--number-of-threads", settings.threads, ["CpuAcc"]),
-        ("--enable-fast-math", settings.fast_math, ["GpuAcc", "CpuAcc"]),
-        ("--cached-network-filepath", settings.cached_network, ["GpuAcc", "CpuAcc"]),
-    ]
-    for option, is_given, heeded_by in options:
-        if is_given and backends.isdisjoint(heeded_by):
-            console.note(f"{option} has no effect without {' or '.join(heeded_by)}")
+def _note_idle_options(session: Session) -> None:
+    defaults = BackendOptions()
+    for name, flag in _BACKEND_FLAGS.items():
+        is_given = getattr(session.options, name) != getattr(defaults, name)
+        if is_given and not any(name in backend.heeded_options for backend in session.backends):
+            console.note(f"{flag} has no effect on {' or '.join(each.id for each in session.backends)}")
 
 
 def _first_sample(reader: SampleReader, sources: Sources) -> Sample:

@@ -69,6 +69,10 @@ def check_window_padding(what: str, slides: tuple[Slide, ...]) -> None:
         )
 
 
+def endless_loop(loop: str) -> str:
+    return f"{loop} did not end within {MAX_WHILE_ITERATIONS:,} iterations"
+
+
 def check_layer_count(layers: int) -> None:
     if layers > MAX_LAYERS:
         raise ModelError(f"the model's subgraphs expand to more than the limit of {MAX_LAYERS:,} layers")

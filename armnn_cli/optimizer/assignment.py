@@ -2,14 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from armnn_cli.backends.protocol import Backend
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Graph, Layer
-from armnn_cli.optimizer.control import RUNTIME_OPS, walk_graphs
+from armnn_cli.network.control import (
+    RUNTIME_OPS,
+    VARIABLE_OPS,
+    ControlLayer,
+    child_indices,
+    resource_of,
+    variable_value,
+    variables_of,
+    walk_graphs,
+)
 
 RUNTIME = "Runtime"
-"""Stands for a backend's id on control flow and state, which the runtime runs under any list of backends."""
+"""Stands for a backend's id on control flow and state, which the runtime runs if no backend can."""
 DYNAMIC_BACKEND = "CpuRef"
 OPERATORS_NAMED = 4
 
@@ -24,7 +34,16 @@ class Placement:
 
 def assign(graph: Graph, backends: Sequence[Backend]) -> dict[Layer, Placement]:
     """Place the layers of a graph and of all that it runs."""
-    return {layer: _place(layer, backends) for _, each in walk_graphs(graph) for layer in each.layers}
+    placements = {layer: _place(layer, backends) for _, each in walk_graphs(graph) for layer in each.layers}
+    for backend in backends:
+        if backend.runs_control_flow:
+            # Inner loops come last, and must be placed before those around them.
+            for layer in reversed(placements):
+                if placements[layer].backend == RUNTIME and _can_run_inside(layer, backend, placements):
+                    placements[layer] = Placement(backend.id)
+        if backend.keeps_state and _can_keep_variables(graph, backend, placements):
+            placements |= {layer: Placement(backend.id) for layer in graph.layers if layer.op in VARIABLE_OPS}
+    return placements
 
 
 def require_supported(placements: Mapping[Layer, Placement]) -> None:
@@ -52,6 +71,31 @@ def _place(layer: Layer, backends: Sequence[Backend]) -> Placement:
             return Placement(backend.id, refusals)
         refusals[backend.id] = reason
     return Placement(None, refusals)
+
+
+def _can_run_inside(layer: Layer, backend: Backend, placements: Mapping[Layer, Placement]) -> bool:
+    """Whether this is a loop or a branch of fixed shapes, all of whose layers the backend has taken."""
+    if not isinstance(layer, ControlLayer) or layer.op == "CALL_ONCE" or layer.dynamic:
+        return False
+    children = layer.children.values()
+    conditions = layer.inputs[:1] if layer.op == "IF" else layer.children[child_indices(layer)[0]].outputs
+    return (
+        [tensor.size for tensor in conditions] == [1]
+        and not any(tensor.dynamic for child in children for tensor in child.inputs + child.outputs)
+        and all(placements[inner].backend == backend.id for child in children for inner in child.layers)
+        and backend.refusal(layer) is None
+    )
+
+
+def _can_keep_variables(graph: Graph, backend: Backend, placements: Mapping[Layer, Placement]) -> bool:
+    """Only a workload that is the whole run can promise that a failed run changes nothing."""
+    layers = list(dropwhile(lambda layer: layer.op == "CALL_ONCE", graph.layers))
+    others = {placements[layer].backend for layer in layers if layer.op not in VARIABLE_OPS}
+    uses = [layer for layer in layers if layer.op in VARIABLE_OPS]
+    if others != {backend.id} or any(layer.dynamic or resource_of(layer) is None for layer in uses):
+        return False
+    forms = {(resource_of(layer), variable_value(layer).shape, variable_value(layer).dtype) for layer in uses}
+    return len(forms) == len(variables_of(graph)) and all(backend.refusal(layer) is None for layer in uses)
 
 
 def join_reasons(refusals: Mapping[str, str], verdict: str = "") -> str:

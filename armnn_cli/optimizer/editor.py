@@ -7,7 +7,7 @@ from functools import wraps
 import numpy as np
 
 from armnn_cli.network import Graph, Layer, Tensor
-from armnn_cli.optimizer.control import STATE_WRITERS, contains
+from armnn_cli.network.control import STATE_WRITERS, contains
 
 
 class Editor:

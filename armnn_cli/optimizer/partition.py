@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from armnn_cli.network import Graph, Layer, Tensor
+from armnn_cli.network.control import STATE_OPS, contains, resource_of
 from armnn_cli.optimizer.assignment import RUNTIME, Placement
-from armnn_cli.optimizer.control import STATE_OPS, contains, resource_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def partition(graph: Graph, placements: Mapping[Layer, Placement]) -> list[Part]
         part = _cut_out([graph.layers[position] for position in group], wanted, graph.name)
         wanted.update(part.inputs)
         parts.append(Part(backends[group[0]], part))
-    if len(parts) == 1:
+    if parts and all(layer.op == "CALL_ONCE" for part in parts[1:] for layer in part.graph.layers):
         _match_order(parts[0].graph, graph)
     return parts[::-1]
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from armnn_cli.network import Layer, Network, Shape, Tensor
-from armnn_cli.optimizer.control import HANDLE_OPS, child_indices
+from armnn_cli.network.control import HANDLE_OPS, child_indices
 
 
 class Resources:

@@ -11,10 +11,7 @@ import numpy as np
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import ModelError
 from armnn_cli.network import Graph, Layer, Network, Shape, Tensor, limits
-from armnn_cli.network.operands import require
-from armnn_cli.network.shapes import has_rule, infer_shapes
-from armnn_cli.network.validation import check_memory, check_shaped
-from armnn_cli.optimizer.control import (
+from armnn_cli.network.control import (
     CHILD_OPTIONS,
     HANDLE_OPS,
     STATE_OPS,
@@ -22,6 +19,9 @@ from armnn_cli.optimizer.control import (
     child_indices,
     resource_of,
 )
+from armnn_cli.network.operands import require
+from armnn_cli.network.shapes import has_rule, infer_shapes
+from armnn_cli.network.validation import check_memory, check_shaped
 from armnn_cli.optimizer.folding import ConstantFolder
 from armnn_cli.optimizer.resources import Resources
 

@@ -57,7 +57,8 @@ class Collector:
             events = [event for series in group for event in events_of.get(series, [series.first])]
             part = self._part(group, events)
             if part.kind == "layer":
-                calls = len({bisect_right(call_starts, event.start_ns) for event in events})
+                by_call = grouped(events, lambda event: bisect_right(call_starts, event.start_ns))
+                calls = sum(max(event.repeats for event in each) for each in by_call.values())
                 part = self._row(part, events, calls, ceilings.get(part.backend))
             part_of |= dict.fromkeys(group, part)
         timeline = [
@@ -91,7 +92,7 @@ class Collector:
         layers = tuple(dict.fromkeys(layer for event in events for layer in event.layers))
         main = max(layers, key=lambda layer: (cost.macs(layer), layer.op not in LIGHT_OPS))
         if isinstance(main, ControlLayer):
-            calls, size = 1, 0  # Its events are the gaps between those of its subgraphs.
+            calls, size = 1, 0  # Its events are what goes on between those of its subgraphs.
         else:
             size = _bytes_moved(part.bytes, layers, calls)
         macs = calls * sum(map(cost.macs, layers))
@@ -99,7 +100,8 @@ class Collector:
         dtype = _working_type(main)
         bound, ceiling_ms = None, None
         if ceilings:
-            bound, ceiling_ms = roofline.limit(ceilings, dtype, macs, size, len(events), part.time_ms)
+            steps = sum(event.repeats for event in events)
+            bound, ceiling_ms = roofline.limit(ceilings, dtype, macs, size, steps, part.time_ms)
         multiplying = sorted({layer.composite or layer.op for layer in layers if cost.macs(layer)})
         return Row(
             **vars(replace(part, name=main.name or main.op, bytes=size)),

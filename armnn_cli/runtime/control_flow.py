@@ -1,12 +1,11 @@
 """WHILE, IF and CALL_ONCE, each made from the layer and the programs of its subgraphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from armnn_cli.backends.protocol import Arrays
 from armnn_cli.errors import ModelError
-from armnn_cli.network import Layer
-from armnn_cli.network.limits import MAX_WHILE_ITERATIONS
-from armnn_cli.optimizer.control import child_indices
+from armnn_cli.network import Layer, limits
+from armnn_cli.network.control import child_indices
 from armnn_cli.runtime.step import Context, Step
 
 
@@ -14,8 +13,8 @@ def _while(layer: Layer, condition: Step, body: Step) -> Step:
     def run(values: Arrays, context: Context) -> Arrays:
         while _truth(layer, condition(values, context)):
             context.iterations += 1
-            if context.iterations > MAX_WHILE_ITERATIONS:
-                raise ModelError(f"{layer.describe()} did not end within {MAX_WHILE_ITERATIONS:,} iterations")
+            if context.iterations > limits.MAX_WHILE_ITERATIONS:
+                raise ModelError(limits.endless_loop(layer.describe()))
             values = body(values, context)
         return values
 
@@ -26,8 +25,13 @@ def _if(layer: Layer, then: Step, otherwise: Step) -> Step:
     return lambda inputs, context: (then if _truth(layer, inputs[:1]) else otherwise)(inputs[1:], context)
 
 
+def call_once_mark(layer: Layer) -> Hashable:
+    """The key that the state has once the layer has run."""
+    return layer.op, *child_indices(layer)
+
+
 def _call_once(layer: Layer, initialiser: Step) -> Step:
-    done = (layer.op, *child_indices(layer))
+    done = call_once_mark(layer)
 
     def run(inputs: Arrays, context: Context) -> Arrays:
         if done not in context.state:

@@ -2,8 +2,12 @@
 
 import ctypes
 import os
+from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
+
+from armnn_cli.errors import DeviceError
+from armnn_cli.runtime.state import State
 
 
 class HoldsDevices(Protocol):
@@ -11,10 +15,22 @@ class HoldsDevices(Protocol):
 
 
 _watched: WeakSet[HoldsDevices] = WeakSet()
+_states: WeakSet[State] = WeakSet()
 
 
 def watch(holder: HoldsDevices) -> None:
     _watched.add(holder)
+
+
+def watch_state(state: State) -> None:
+    _states.add(state)
+    watch(state)
+
+
+def _before() -> None:
+    for state in list(_states):
+        with suppress(DeviceError):
+            state.before_fork()
 
 
 def _in_child() -> None:
@@ -25,4 +41,4 @@ def _in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_in_child)
+    os.register_at_fork(before=_before, after_in_child=_in_child)

@@ -44,11 +44,11 @@ class Model:
         self.state = State(Resources(self.network).initial)
         self.forget_devices()
         forking.watch(self)
+        forking.watch_state(self.state)
 
     def forget_devices(self) -> None:
         self._backends: list[Backend] = []
         self.planning = threading.RLock()
-        self.state.lock = threading.RLock()
 
     @property
     def backends(self) -> list[Backend]:
@@ -79,7 +79,7 @@ class Model:
         require_supported(assignment.placements)
         start = perf_counter()
         backends = {backend.id: backend for backend in assignment.backends}
-        parts = {graph: partition(graph, assignment.placements) for _, graph in assignment.graphs}
+        parts = {graph: partition(graph, assignment.placements) for graph in assignment.graphs_run_by_host()}
         for in_graph in parts.values():
             for position, part in enumerate(in_graph):
                 if part.backend == RUNTIME:

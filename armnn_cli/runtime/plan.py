@@ -8,13 +8,14 @@ import numpy as np
 
 from armnn_cli.backends.protocol import Arrays, Backend, Footprint, Workload
 from armnn_cli.network import Graph, Layer, Network, Tensor
+from armnn_cli.network.control import STATE_OPS, ControlLayer, contains
 from armnn_cli.network.shapes import has_rule
 from armnn_cli.optimizer import RUNTIME, Part, Placement, walk_graphs
 from armnn_cli.optimizer.assignment import DYNAMIC_BACKEND
-from armnn_cli.optimizer.control import STATE_OPS, contains
 from armnn_cli.optimizer.shape_inputs import shape_inputs
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.program import CompiledPart, Program, computed_by_backends
+from armnn_cli.runtime.resident import ResidentWorkload
 from armnn_cli.runtime.state import State
 from armnn_cli.runtime.step import Context
 from armnn_cli.runtime.tracing import Recorder
@@ -38,6 +39,15 @@ class Assignment:
     def graphs(self) -> list[tuple[int, Graph]]:
         """The graph and those that its control flow runs, each with its index in the network."""
         return list(walk_graphs(self.graph, self.entry.index))
+
+    def graphs_run_by_host(self) -> list[Graph]:
+        """`graphs`, but for those inside a loop or a branch that a backend runs."""
+        graphs = [self.graph]
+        for graph in graphs:
+            for layer in graph.layers:
+                if isinstance(layer, ControlLayer) and self.placements[layer].backend == RUNTIME:
+                    graphs += layer.children.values()
+        return graphs
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -76,9 +86,18 @@ class Plan(Assignment):
         # An array of objects has to be looked into, so none is taken as it is.
         self._input_types = [None if t.dtype.hasobject else (t.shape, t.dtype) for t in self.graph.inputs]
         self._state = state if any(contains(layer, STATE_OPS) for layer in self.graph.layers) else None
-        self._program = Program(self.graph, self.entry.index, parts.__getitem__)
-        self._borrowed = _borrowed_outputs(self.graph, parts[self.graph])
-        self._whole = _whole_workload(self.graph, parts[self.graph])
+        self._resident: ResidentWorkload | None = None
+        own = list(parts[self.graph])
+        if own and isinstance(last := own[-1], CompiledPart) and last.workload.state:
+            # Only CALL_ONCE comes before such a part.
+            initialisers = [layer for part in own[:-1] for layer in part.graph.layers]
+            start = Graph([], [], initialisers)
+            initialise = Program(start, self.entry.index, {**parts, start: own[:-1]}.__getitem__)
+            self._resident = ResidentWorkload(last.workload, last.graph, state, initialisers, initialise)
+            own[-1] = replace(last, workload=self._resident)
+        self._program = Program(self.graph, self.entry.index, {**parts, self.graph: own}.__getitem__)
+        self._borrowed = _borrowed_outputs(self.graph, own)
+        self._whole = _whole_workload(self.graph, own[-1:] if self._resident else own)
 
     @property
     def footprint(self) -> Footprint:
@@ -87,7 +106,9 @@ class Plan(Assignment):
 
     @property
     def nbytes(self) -> int:
-        return self.footprint.arena + self.footprint.weights
+        """What dropping the plan would free."""
+        footprints = [part.workload.footprint for part in self.workloads]
+        return sum(each.arena + (0 if each.shares_weights else each.weights) for each in footprints)
 
     def takes(self, arrays: Sequence[Any]) -> bool:
         """Whether these can be run just as they are."""
@@ -109,6 +130,10 @@ class Plan(Assignment):
     def run_steps(self, inputs: Arrays, recorder: Recorder | None = None) -> list[np.ndarray]:
         if self._state is None:
             outputs = self._program(inputs, Context({}, recorder))
+        elif self._resident:
+            with self._state.lock:
+                self._resident.move_in()
+                outputs = self._program(inputs, Context(self._state.on_host, recorder))
         else:
             with self._state.lock:
                 # The run works on a copy, so that one which fails leaves the state as it was.

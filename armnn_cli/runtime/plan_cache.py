@@ -12,7 +12,7 @@ from armnn_cli.runtime.plan import Assignment, Plan
 
 MAX_PLANS = 16
 MAX_BYTES = 2 << 30
-"""Each plan holds an arena, and may hold its own packed copy of the weights. The newest always stays."""
+"""Each plan holds an arena, and on CpuRef its own copy of some weights. The newest always stays."""
 
 
 class PlanCache:

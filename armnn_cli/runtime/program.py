@@ -11,9 +11,9 @@ import numpy as np
 
 from armnn_cli.backends.protocol import Arrays, Workload
 from armnn_cli.network import Graph, Layer, Tensor
+from armnn_cli.network.control import child_indices, resource_of, walk_graphs
 from armnn_cli.network.mapped_file import unmapped
 from armnn_cli.optimizer import ControlLayer, Part
-from armnn_cli.optimizer.control import child_indices, resource_of
 from armnn_cli.runtime.control_flow import CONTROL_FLOW
 from armnn_cli.runtime.resource_steps import TABLE_STEPS, assign_variables, read_variables
 from armnn_cli.runtime.step import Context, Step
@@ -92,10 +92,12 @@ def _row_key(layer: Layer) -> Hashable:
 
 
 def _workload_step(part: CompiledPart, index: int) -> Step:
+    graph_of = {layer: number for number, graph in walk_graphs(part.graph, index) for layer in graph.layers}
+
     def run(inputs: Arrays, context: Context) -> Arrays:
         if context.recorder is None:
             return part.workload.run(inputs)
-        return context.recorder.run(part.workload, inputs, part.backend, index)
+        return context.recorder.run(part.workload, inputs, part.backend, graph_of)
 
     return run
 

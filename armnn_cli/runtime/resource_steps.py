@@ -21,7 +21,7 @@ def read_variables(layers: Sequence[Layer]) -> Step:
     def run(handles: Arrays, context: Context) -> Arrays:
         values: list[Any] = [context.state.get(handle.item()) for handle in handles]
         if [type(value) is np.ndarray and (value.shape, value.dtype) for value in values] != expected:
-            return list(map(_checked_value, layers, values))
+            return list(map(checked_value, layers, values))
         return values
 
     return run
@@ -39,7 +39,7 @@ def assign_variables(layers: Sequence[Layer], private: Container[Tensor]) -> Ste
     return run
 
 
-def _checked_value(layer: Layer, value: object) -> np.ndarray:
+def checked_value(layer: Layer, value: object) -> np.ndarray:
     wanted = layer.output
     if not isinstance(value, np.ndarray):
         raise ModelError(f"{layer.describe()} reads a variable that has no value yet")

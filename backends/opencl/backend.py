@@ -1,24 +1,31 @@
-"""What CpuAcc and GpuAcc share: everything up to the fused stages."""
+"""What CpuAcc and GpuAcc share: everything up to the fused stages, and the caching of what comes after."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from typing import Generic
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.linker import Image
-from armnn_cli.backends.opencl.driver import Device
+from armnn_cli.backends.opencl.codegen.image import Image
+from armnn_cli.backends.opencl.driver import Device, device_errors
 from armnn_cli.backends.opencl.execution.fingerprint import code_digest, graph_digest
 from armnn_cli.backends.opencl.execution.image_cache import load_image, save_image
+from armnn_cli.backends.opencl.execution.weights import Memory, MissingConstant, PlacedImage, WeightStore
 from armnn_cli.backends.opencl.ir.abilities import Abilities
-from armnn_cli.backends.opencl.ir.stages import Program
+from armnn_cli.backends.opencl.ir.stages import Fault, Program
 from armnn_cli.backends.opencl.lowering import Lowering
 from armnn_cli.backends.protocol import Arrays, Backend, BackendOptions, Event, Workload
-from armnn_cli.errors import InputError
+from armnn_cli.errors import InputError, ModelError
 from armnn_cli.network import Graph, Layer
+from armnn_cli.network.control import walk_graphs
 
 
-class OpenClBackend(Backend):
+class OpenClBackend(Backend, Generic[Memory]):
+    keeps_state = runs_control_flow = True
+    weights: WeightStore[Memory]
+
     def __init__(self, device: Device, options: BackendOptions) -> None:
         self.device, self.options = device, options
         self.device_name = device.name
@@ -34,24 +41,36 @@ class OpenClBackend(Backend):
         return self._lowering.refusal(layer)
 
     def compile(self, graph: Graph) -> Workload:
-        image = self.cached_image(graph, self.generate)
-        self._lowering.forget(graph)
-        workload = self.load(image, graph)
-        return _Checked(workload, image.faults) if image.faults else workload
+        placed = self.placed_image(graph, self.generate)
+        workload = self.load(placed, graph)
+        return _Checked(workload, placed.image.faults) if placed.image.faults else workload
 
-    def cached_image(self, graph: Graph, generate: Callable[[Program], Image], variant: str = "") -> Image:
-        """What `generate` makes of the graph's stages, now or in an earlier process."""
-        setting = [self.id, self.device.identity, self.target(), self.options, variant]
+    def placed_image(
+        self, graph: Graph, generate: Callable[[Program], Image], variant: str = ""
+    ) -> PlacedImage[Memory]:
+        """What `generate` makes of the graph's stages, now or in an earlier process, with its weights."""
+        options = self.options
+        # The number of threads is part of the target, which is the same however the user asked for it.
+        heeded = [options.rounding, options.fp16, options.fast_math, options.fusion]
+        setting = [self.id, self.device.identity, self.target(), heeded, variant]
         key = f"{graph_digest(graph)} {code_digest()} {setting}"
+        layers = [layer for _, each in walk_graphs(graph) for layer in each.layers]
         # Tuning is asked for to measure afresh, so it is never skipped.
-        image = None if self.options.tuning_level else load_image(key, graph.layers)
-        if image is None:
-            from armnn_cli.backends.opencl.fusion import fuse
+        cached = None if options.tuning_level else load_image(key, layers)
+        with device_errors("loading the weights"):
+            if cached:
+                with suppress(MissingConstant):
+                    return self.weights.place(cached)
+            image = generate(self._program(graph))
+            placed = self.weights.place(image)
+        save_image(key, image, layers)
+        return placed
 
-            program = self._lowering.lower(graph)
-            image = generate(fuse(program) if self.options.fusion else program)
-            save_image(key, image, graph.layers)
-        return image
+    def _program(self, graph: Graph) -> Program:
+        from armnn_cli.backends.opencl.fusion import fuse  # A warm start needs none of it.
+
+        program = self._lowering.lower(graph)
+        return fuse(program) if self.options.fusion else program
 
     @abstractmethod
     def target(self) -> object:
@@ -61,16 +80,16 @@ class OpenClBackend(Backend):
     def generate(self, program: Program) -> Image: ...
 
     @abstractmethod
-    def load(self, image: Image, graph: Graph) -> Workload:
-        """Compile the graph's image and put it on the device."""
+    def load(self, placed: PlacedImage[Memory], graph: Graph) -> Workload:
+        """Compile the graph's image for the device."""
 
 
 class _Checked(Workload):
     """Turns the fault flags that follow a program's outputs into errors."""
 
-    def __init__(self, workload: Workload, faults: list[str]) -> None:
+    def __init__(self, workload: Workload, faults: list[Fault]) -> None:
         self._workload, self._faults = workload, faults
-        self.footprint = workload.footprint
+        self.footprint, self.state = workload.footprint, workload.state
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         return self._check(self._workload.run(inputs))
@@ -84,7 +103,7 @@ class _Checked(Workload):
 
     def _check(self, outputs: list[np.ndarray]) -> list[np.ndarray]:
         count = len(outputs) - len(self._faults)
-        for flag, message in zip(outputs[count:], self._faults, strict=True):
-            if flag.any():
-                raise InputError(message)
+        for position, fault in enumerate(self._faults, count):
+            if outputs[position].item():
+                raise (ModelError if fault.blames_model else InputError)(fault.message)
         return outputs[:count]

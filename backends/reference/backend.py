@@ -19,6 +19,7 @@ PROBE_STEPS = 100
 class ReferenceBackend(Backend):
     id = "CpuRef"
     device_name = f"NumPy {np.__version__}"
+    heeded_options = frozenset({"rounding", "dynamic_range"})
 
     def __init__(self, options: BackendOptions) -> None:
         self._options = options

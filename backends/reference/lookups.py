@@ -109,9 +109,11 @@ def hashtable_lookup(
 def dynamic_update_slice(
     layer: Layer, target: np.ndarray, update: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
-    """By the operator's definition, an update that would stick out is moved inside."""
+    """An update that would stick out is moved inside, as the operator is defined, unless it `must_fit`."""
     rooms = np.subtract(target.shape, update.shape).tolist()
     corner = [min(max(at, 0), room) for at, room in zip(start.ravel().tolist(), rooms, strict=True)]
+    if layer.options.get("must_fit") and corner != start.ravel().tolist():
+        raise InputError(f"{layer.describe()}: an index in {layer.inputs[2].name!r} is out of range")
     result = target.copy()
     result[box(corner, update.shape)] = update
     return result

@@ -81,6 +81,4 @@ def test_the_backends_files_never_replace_the_model(flags):
 
 
 def test_an_option_that_no_backend_heeds_gets_a_note():
-    assert (
-        "--fp16-turbo-mode has no effect without GpuAcc" in succeed(models.echo(), "--fp16-turbo-mode").stderr
-    )
+    assert "--fp16-turbo-mode has no effect on" in succeed(models.echo(), "--fp16-turbo-mode").stderr

@@ -163,9 +163,9 @@ class _Interpreted(Workload):
 
     def run(self, inputs):
         outputs = run_program(self._program, inputs)
-        for message in reversed(self._program.faults):
+        for fault in reversed(self._program.faults):
             if outputs.pop().any():
-                raise InputError(message)
+                raise InputError(fault.message)
         return outputs
 
     def profile(self, inputs):

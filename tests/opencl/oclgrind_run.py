@@ -10,10 +10,10 @@ import armnn_cli
 from armnn_cli.backends.opencl.fusion import fuse
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.opencl.targets.gpu.common.executable import with_definitions
 from armnn_cli.backends.opencl.targets.gpu.compiler import Compilation
 from armnn_cli.backends.opencl.targets.gpu.machine import Machine
 from armnn_cli.backends.opencl.targets.gpu.portable.separate_launches import kernel_source
+from armnn_cli.backends.opencl.targets.gpu.target import with_definitions
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl.gpu_models import CASES
 from tests.oracle import Oracle, assert_same
@@ -25,21 +25,26 @@ def run(queue, model, inputs):
     image = Compilation(
         machine, fuse(Lowering(options, Abilities(has_doubles=True)).lower(graph)), options
     ).image({})
-    source = with_definitions(kernel_source(image, machine), machine)
+    source = with_definitions(kernel_source(image), machine.group_size)
     program = cl.Program(queue.context, source).build("-w -cl-std=CL1.2")
     buffers = {}
 
-    def buffer(region, offset, size):
-        if (region, offset, size) not in buffers:
-            buffers[region, offset, size] = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
+    def buffer(region, offset, size, part=0):
+        if (region, offset, size, part) not in buffers:
+            buffers[region, offset, size, part] = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
             if region == "weights":
-                cl.enqueue_copy(queue, buffers[region, offset, size], image.weights[offset : offset + size])
-        return buffers[region, offset, size]
+                weights = np.zeros(image.constants[part].nbytes, np.uint8)
+                image.constants[part].fill(weights)
+                cl.enqueue_copy(queue, buffers[region, offset, size, part], weights[offset : offset + size])
+        return buffers[region, offset, size, part]
 
     for array, offset in zip(inputs, image.input_offsets, strict=True):
         cl.enqueue_copy(queue, buffer("inputs", offset, array.nbytes), array)
     for call in image.calls:
-        pairs = [(buffer(each.region, each.offset, each.nbytes), np.uint64(0)) for each in call.arguments]
+        pairs = [
+            (buffer(each.region, each.offset, each.nbytes, each.part), np.uint64(0))
+            for each in call.arguments
+        ]
         kernel = cl.Kernel(program, f"step{call.function}")
         kernel(queue, (call.tiles * machine.group_size,), (machine.group_size,), *sum(pairs, ()))
     outputs = [np.empty(port.shape, port.dtype) for port in image.outputs]

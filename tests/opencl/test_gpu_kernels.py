@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import armnn_cli
-from armnn_cli.backends.opencl.codegen.linker import Argument, Call
+from armnn_cli.backends.opencl.codegen.image import Argument, Call
 from armnn_cli.backends.opencl.fusion import fuse
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
@@ -24,7 +24,7 @@ from tests.opencl.gpu_models import CASES
 from tests.opencl.layers import Layers
 from tests.oracle import Oracle, assert_matches_litert
 
-H100 = Machine(512, 132, 96 * 1024, nvidia=True)
+H100 = Machine.ampere(132)
 
 
 @pytest.mark.parametrize(("build", "dtype"), CASES)
@@ -96,8 +96,8 @@ def test_no_steps_are_shared_without_fusion():
 def test_a_step_waits_only_where_it_shares_memory_with_a_running_one():
     def call(tiles, read, written):
         arguments = (
-            Argument("global const float*", "arena", read, 100),
-            Argument("global float*", "arena", written, 100),
+            Argument("global const float*", False, 100, "arena", read),
+            Argument("global float*", True, 100, "arena", written),
         )
         return Call(0, arguments, tiles, (), "")
 
@@ -111,6 +111,7 @@ def test_a_step_waits_only_where_it_shares_memory_with_a_running_one():
         0,
         8,
         15,
+        16,
     ]
 
 

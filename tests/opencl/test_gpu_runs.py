@@ -97,7 +97,7 @@ def test_a_kept_group_size_is_the_one_that_runs(cpu_device, tmp_path):
     armnn_cli.load(MODEL, tuning_level=1, **options)
     path.write_text(path.read_text().replace(": 64", ": 8").replace(": 128", ": 8"))
     session = assert_matches_litert(MODEL, **options)
-    assert session.plan().workloads[0].workload._singles.executable.gpu.machine.group_size == 8
+    assert session.plan().workloads[0].workload._singles.take().executable.image.settings["group_size"] == 8
 
 
 def test_a_tuning_file_of_version_1_opens_and_keeps_its_entries(tmp_path):

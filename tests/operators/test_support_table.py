@@ -1,6 +1,6 @@
 """docs/operators.md says what the code does."""
 
-from armnn_cli.optimizer.control import HANDLE_OPS, RUNTIME_OPS
+from armnn_cli.network.control import HANDLE_OPS, RUNTIME_OPS
 from tests.operators.support_table import PAGE, current_page
 
 

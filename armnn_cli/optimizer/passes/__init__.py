@@ -4,7 +4,7 @@ Constants and shapes are folded, and composites inlined, before these, in `speci
 """
 
 from armnn_cli.network import Graph
-from armnn_cli.optimizer.control import walk_graphs
+from armnn_cli.network.control import walk_graphs
 from armnn_cli.optimizer.editor import Editor, Pass
 from armnn_cli.optimizer.passes.activations import fuse_activations
 from armnn_cli.optimizer.passes.broadcasts import drop_broadcasts

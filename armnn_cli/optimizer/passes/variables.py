@@ -1,7 +1,7 @@
 """Spares a run the trip through a variable whose value the graph already holds."""
 
 from armnn_cli.network import Tensor
-from armnn_cli.optimizer.control import RUNTIME_OPS, STATE_WRITERS, contains, resource_of
+from armnn_cli.network.control import RUNTIME_OPS, STATE_WRITERS, contains, resource_of
 from armnn_cli.optimizer.editor import Editor, is_static, stored_alike
 
 

@@ -148,6 +148,7 @@ class Emitter:
         self.lines: list[str] = []
         self.parameters: dict[Buffer, str] = {}
         self.written: set[Buffer] = set()
+        self.uses_local_memory = False
         self._declared: dict[Buffer, tuple[str, Space]] = {}
         self._known: ChainMap[Expr, str] = ChainMap()
         self._names = 0

@@ -1,23 +1,36 @@
 """Steps to one program: equal code is shared, and every buffer gets its address."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import partial
 
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter
+from armnn_cli.backends.opencl.codegen.image import (
+    ALIGNMENT,
+    SLACK,
+    Argument,
+    Call,
+    Constant,
+    Function,
+    Image,
+    Region,
+    aligned,
+)
+from armnn_cli.backends.opencl.codegen.pages import release_pages
+from armnn_cli.backends.opencl.ir.control import Control, Jump, Label
 from armnn_cli.backends.opencl.ir.expr import Buffer
 from armnn_cli.backends.opencl.ir.stages import Port, Program
 from armnn_cli.network import Layer
 from armnn_cli.network.memory import Block, place
 
-ALIGNMENT = 128
-SLACK = 64
-"""Bytes past the end of any buffer that a kernel may read, as long as it makes no use of them."""
+_FEWEST_SHARED_BYTES = 32 << 10
+"""A smaller constant is not worth a file of its own in the cache."""
 
-Region = Literal["weights", "arena", "inputs", "outputs"]
 Placing = Callable[[Sequence[Block], int], tuple[list[int], int]]
+Address = tuple[Region, int, int]
+"""As in `Argument`: region, offset and part."""
 
 
 @dataclass(eq=False)
@@ -38,140 +51,111 @@ class Step:
     """How the profile names the method."""
 
 
-@dataclass(frozen=True)
-class Argument:
-    type: str
-    region: Region
-    offset: int
-    nbytes: int
-
-    @property
-    def written(self) -> bool:
-        return "const" not in self.type
-
-
-@dataclass(frozen=True)
-class Call:
-    """A step as one of the image's functions and the buffers to call it with."""
-
-    function: int
-    arguments: tuple[Argument, ...]
-    tiles: int
-    layers: tuple[Layer, ...]
-    label: str
-
-    @property
-    def bytes_moved(self) -> int:
-        return sum(argument.nbytes for argument in self.arguments)
-
-
-@dataclass(frozen=True)
-class Function:
-    pointer_types: tuple[str, ...]
-    body: str
-
-    def source(self, head: str, leading: str) -> str:
-        """`head` ends in the function's name; `leading` declares the parameters before the buffers."""
-        pointers = [f"{type} b{position}" for position, type in enumerate(self.pointer_types)]
-        return f"{head}({', '.join([leading, *pointers])}) {{\n{self.body}\n}}\n"
-
-
-@dataclass(frozen=True)
-class Image:
-    functions: list[Function]
-    calls: list[Call]
-    weights: np.ndarray
-    sizes: dict[Region, int]
-    input_offsets: list[int]
-    output_offsets: list[int]
-    inputs: list[Port]
-    outputs: list[Port]
-    faults: list[str]
-    settings: dict[str, int]
-    """What else the target must know to load it."""
-
-
-def link(steps: Sequence[Step], program: Program, placing: Placing = place, **settings: int) -> Image:
-    lifetimes: dict[Buffer, tuple[int, int]] = {}
-    for time, step in enumerate(steps):
-        for buffer in step.code.parameters:
-            lifetimes[buffer] = (lifetimes.get(buffer, (time, time))[0], time)
-    ports = {port.buffer for port in program.inputs + program.outputs}
-    temporaries = [buffer for buffer in lifetimes if not _is_constant(buffer) and buffer not in ports]
-    blocks = [Block(buffer.nbytes, *lifetimes[buffer]) for buffer in temporaries]
-    arena_offsets, arena_size = placing(blocks, ALIGNMENT)
-    layouts: dict[Region, tuple[dict[Buffer, int], int]] = {
-        "weights": _end_to_end([buffer for buffer in lifetimes if _is_constant(buffer)]),
-        "arena": (dict(zip(temporaries, arena_offsets, strict=True)), arena_size),
-        "inputs": _end_to_end([port.buffer for port in program.inputs]),
-        "outputs": _end_to_end([port.buffer for port in program.outputs]),
+def link(
+    steps: Sequence[Step | Control], program: Program, placing: Placing = place, **settings: int
+) -> Image:
+    called: list[Step | Jump] = []
+    labels: dict[int, int] = {}
+    for step in steps:
+        if isinstance(step, Label):
+            labels[step.label] = len(called)
+        elif isinstance(step, Jump) or (isinstance(step, Step) and step.tiles):
+            called.append(step)
+    lifetimes = _lifetimes(called, labels)
+    ports: dict[Region, list[Port]] = {
+        "inputs": program.inputs,
+        "outputs": program.outputs,
+        "state": program.variables,
     }
-    addresses = {
-        buffer: (region, offset)
-        for region, (offsets, _) in layouts.items()
-        for buffer, offset in offsets.items()
-    }
+    layouts = {region: _end_to_end([port.buffer for port in each]) for region, each in ports.items()}
+    fixed = {port.buffer for each in ports.values() for port in each}
+    temporaries = [buffer for buffer in lifetimes if not _is_constant(buffer) and buffer not in fixed]
+    offsets, size = placing([Block(buffer.nbytes, *lifetimes[buffer]) for buffer in temporaries], ALIGNMENT)
+    layouts["arena"] = dict(zip(temporaries, offsets, strict=True)), size
+    constants, addresses = _constants([buffer for buffer in lifetimes if _is_constant(buffer)])
+    for region, (placed, _) in layouts.items():
+        addresses |= {buffer: (region, offset, 0) for buffer, offset in placed.items()}
+
     functions: dict[Function, int] = {}
-    calls = [_call(step, functions, addresses) for step in steps]
-    sizes = {region: size + ALIGNMENT + SLACK for region, (_, size) in layouts.items()}
-
-    def port_offsets(ports: list[Port]) -> list[int]:
-        return [addresses[port.buffer][1] for port in ports]
-
-    weights = _gather_weights(layouts["weights"][0], sizes["weights"])
-    offsets = port_offsets(program.inputs), port_offsets(program.outputs)
+    calls = [
+        _call(step, functions, addresses) if isinstance(step, Step) else _jump(step, labels, addresses)
+        for step in called
+    ]
     return Image(
         list(functions),
         calls,
-        weights,
-        sizes,
-        *offsets,
-        program.inputs,
-        program.outputs,
-        program.faults,
-        settings,
+        constants,
+        {region: size + ALIGNMENT + SLACK for region, (_, size) in layouts.items()},
+        input_offsets=list(layouts["inputs"][0].values()),
+        output_offsets=list(layouts["outputs"][0].values()),
+        variable_offsets=list(layouts["state"][0].values()),
+        inputs=program.inputs,
+        outputs=program.outputs,
+        variables=program.variables,
+        faults=program.faults,
+        settings=settings,
     )
+
+
+def _lifetimes(steps: Sequence[Step | Jump], labels: Mapping[int, int]) -> dict[Buffer, tuple[int, int]]:
+    """The first and the last step that need each buffer's memory."""
+    lifetimes: dict[Buffer, tuple[int, int]] = {}
+    for time, step in enumerate(steps):
+        for buffer in step.code.parameters if isinstance(step, Step) else [step.flag]:
+            lifetimes[buffer.root] = (lifetimes.get(buffer.root, (time, time))[0], time)
+        if isinstance(step, Jump) and (start := labels[step.label]) <= time:
+            # What a loop takes from before it is needed again in its next turn.
+            entering = {b: first for b, (first, last) in lifetimes.items() if first < start <= last}
+            lifetimes |= {buffer: (first, time) for buffer, first in entering.items()}
+    return lifetimes
 
 
 def _is_constant(buffer: Buffer) -> bool:
     return buffer.data is not None or isinstance(buffer, Deferred)
 
 
-def _call(step: Step, functions: dict[Function, int], addresses: dict[Buffer, tuple[Region, int]]) -> Call:
+def _constants(buffers: Sequence[Buffer]) -> tuple[list[Constant], dict[Buffer, Address]]:
+    small = [buffer for buffer in buffers if buffer.nbytes < _FEWEST_SHARED_BYTES]
+    groups = [small, *([buffer] for buffer in buffers if buffer.nbytes >= _FEWEST_SHARED_BYTES)]
+    constants: list[Constant] = []
+    addresses: dict[Buffer, Address] = {}
+    for part, (offsets, size) in enumerate(map(_end_to_end, groups)):
+        constants.append(Constant(size, partial(_fill, offsets)))
+        addresses |= {buffer: ("weights", offset, part) for buffer, offset in offsets.items()}
+    return constants, addresses
+
+
+def _fill(offsets: Mapping[Buffer, int], memory: np.ndarray) -> None:
+    for buffer, offset in offsets.items():
+        data = buffer.make() if isinstance(buffer, Deferred) else buffer.data
+        assert data is not None
+        memory[offset : offset + buffer.nbytes].view(buffer.dtype).reshape(data.shape)[...] = data
+        memory[offset + buffer.nbytes : offset + aligned(buffer.nbytes)] = 0
+        release_pages(data)
+
+
+def _argument(buffer: Buffer, written: bool, addresses: Mapping[Buffer, Address]) -> Argument:
+    type = f"global {'' if written else 'const '}{STORAGE[buffer.dtype.name]}*"
+    return Argument(type, written, buffer.nbytes, *addresses[buffer.root])
+
+
+def _call(step: Step, functions: dict[Function, int], addresses: Mapping[Buffer, Address]) -> Call:
     code = step.code
-    arguments = tuple(
-        Argument(_pointer_type(buffer, buffer in code.written), *addresses[buffer], buffer.nbytes)
-        for buffer in code.parameters
+    arguments = tuple(_argument(buffer, buffer in code.written, addresses) for buffer in code.parameters)
+    types = tuple(argument.type for argument in arguments)
+    number = functions.setdefault(
+        Function(types, "\n".join(code.lines), code.uses_local_memory), len(functions)
     )
-    function = Function(tuple(argument.type for argument in arguments), "\n".join(code.lines))
-    return Call(
-        functions.setdefault(function, len(functions)), arguments, step.tiles, step.layers, step.label
-    )
+    return Call(number, arguments, step.tiles, step.layers, step.label)
 
 
-def _pointer_type(buffer: Buffer, written: bool) -> str:
-    return f"global {'' if written else 'const '}{STORAGE[buffer.dtype.name]}*"
+def _jump(jump: Jump, labels: Mapping[int, int], addresses: Mapping[Buffer, Address]) -> Call:
+    return Call(-1, (_argument(jump.flag, False, addresses),), 1, jump.layers, "jump", labels[jump.label])
 
 
 def _end_to_end(buffers: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
     offsets, end = {}, 0
     for buffer in buffers:
         offsets[buffer] = end
-        end += -(-buffer.nbytes // ALIGNMENT) * ALIGNMENT
+        end += aligned(buffer.nbytes)
     return offsets, end
-
-
-def aligned_bytes(size: int) -> np.ndarray:
-    """Zeroed host memory that a CPU device can use in place."""
-    memory = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size]
-
-
-def _gather_weights(offsets: dict[Buffer, int], size: int) -> np.ndarray:
-    weights = aligned_bytes(size)
-    for buffer, offset in offsets.items():
-        data = buffer.make() if isinstance(buffer, Deferred) else buffer.data
-        assert data is not None
-        weights[offset : offset + buffer.nbytes].view(buffer.dtype).reshape(data.shape)[...] = data
-    return weights

@@ -26,21 +26,8 @@ def read(key: str) -> bytes | None:
         payload = unseal(key, path.read_bytes())
     except OSError:
         return None
-    _mark_used(path)
+    mark_used(path)
     return payload
-
-
-def read_into(key: str, payload: memoryview) -> bool:
-    """As `read`, for an entry of known size that is too big to copy about."""
-    try:
-        path = _path(key)
-        with path.open("rb") as file:
-            digest = file.read(DIGEST_BYTES)
-            file.readinto(payload)
-    except OSError:
-        return False
-    _mark_used(path)
-    return digest == _digest(key, payload)
 
 
 def write(key: str, payload: bytes | memoryview) -> None:
@@ -49,7 +36,7 @@ def write(key: str, payload: bytes | memoryview) -> None:
     try:
         path = _path(key)
         write_atomically(path, _digest(key, payload), payload)
-        _trim(path.parent)
+        trim(path.parent, MAX_BYTES, MAX_FILES)
     except OSError as error:
         _note_once(f"cannot write to the cache in {_root()} ({error.strerror}), so each start compiles again")
 
@@ -88,7 +75,7 @@ def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _mark_used(path: Path) -> None:
+def mark_used(path: Path) -> None:
     with contextlib.suppress(OSError):
         os.utime(path)  # The least recently used go first.
 
@@ -107,7 +94,7 @@ def _digest(key: str, payload: bytes | memoryview) -> bytes:
     return digest.digest()
 
 
-def _trim(blobs: Path) -> None:
+def trim(blobs: Path, most_bytes: int, most_files: int) -> None:
     """Keep the newest files that fit. What a killed writer left behind ages out with the rest."""
     files = []
     for entry in os.scandir(blobs):
@@ -116,7 +103,7 @@ def _trim(blobs: Path) -> None:
     total = 0
     for count, (_, size, path) in enumerate(sorted(files, reverse=True), 1):
         total += size
-        if total > MAX_BYTES or count > MAX_FILES:
+        if total > most_bytes or count > most_files:
             Path(path).unlink(missing_ok=True)
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from armnn_cli import backends, network
-from armnn_cli.backends.opencl.execution.pages import release_pages
 from armnn_cli.network import Graph, Tensor
+from armnn_cli.network.control import walk_graphs
 from armnn_cli.network.lazy_arrays import LazyArray
+from armnn_cli.network.mapped_file import file_behind
 from armnn_cli.network.tensor import without_repeats
 
 
@@ -39,8 +40,12 @@ def graph_digest(graph: Graph) -> str:
             feed({name: part for name, part in vars(value).items() if not name.startswith("_")})
         elif isinstance(value, np.ndarray):
             digest.update(f"array {value.dtype.str} {value.shape}".encode())
-            digest.update(np.ascontiguousarray(without_repeats(value)).reshape(-1).view(np.uint8).data)
-            release_pages(value)
+            if file := file_behind(value):
+                # A large model's weights are known by their place in its file, and need not be read.
+                start = value.ctypes.data - np.frombuffer(file, np.uint8).ctypes.data
+                digest.update(f"{file.identity} {start} {value.strides}".encode())
+            else:
+                digest.update(np.ascontiguousarray(without_repeats(value)).reshape(-1).view(np.uint8).data)
         elif isinstance(value, list | tuple):
             digest.update(b"list %d" % len(value))
             for item in value:
@@ -52,8 +57,9 @@ def graph_digest(graph: Graph) -> str:
         else:
             digest.update(f"{value!r};".encode())
 
-    layers = [(layer.describe(), layer.options, layer.inputs, layer.outputs) for layer in graph.layers]
-    feed([graph.inputs, layers, graph.outputs])
+    for _, each in walk_graphs(graph):
+        layers = [(layer.describe(), layer.options, layer.inputs, layer.outputs) for layer in each.layers]
+        feed([each.inputs, layers, each.outputs])
     return digest.hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Keeps linked images on disk, as JSON and raw weights, so that a warm start generates no code."""
+"""Keeps linked images on disk as JSON, so that a warm start generates no code."""
 
 import json
 from collections.abc import Sequence
@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.linker import Argument, Call, Function, Image, aligned_bytes
+from armnn_cli.backends.opencl.codegen.image import Argument, Call, Constant, Function, Image
 from armnn_cli.backends.opencl.driver import cache
 from armnn_cli.backends.opencl.ir.expr import Buffer
-from armnn_cli.backends.opencl.ir.stages import Port
+from armnn_cli.backends.opencl.ir.stages import Fault, Port
 from armnn_cli.network import Layer
 
 
 def save_image(key: str, image: Image, layers: Sequence[Layer]) -> None:
-    if image.weights.nbytes > cache.MAX_BYTES // 2:
-        return
+    """Its constants must have their names, under which `weight_files` has them."""
     positions = {layer: position for position, layer in enumerate(layers)}
 
     def plain(value: Any) -> Any:
@@ -23,9 +22,8 @@ def save_image(key: str, image: Image, layers: Sequence[Layer]) -> None:
             return positions[value]
         if isinstance(value, Port):
             return [value.buffer.size, value.buffer.dtype.name, value.shape, value.dtype.name]
-        return None if value is image.weights else vars(value)
+        return vars(value)
 
-    cache.write(f"weights {key}", image.weights.data)
     cache.write(f"image {key}", json.dumps(image, default=plain).encode())
 
 
@@ -34,21 +32,14 @@ def load_image(key: str, layers: Sequence[Layer]) -> Image | None:
     if text is None:
         return None
     fields = json.loads(text)
-    weights = aligned_bytes(fields["sizes"]["weights"])
-    if not cache.read_into(f"weights {key}", weights.data):
-        return None
-
-    def call(saved: dict[str, Any]) -> Call:
-        arguments = tuple(Argument(**argument) for argument in saved["arguments"])
-        own_layers = tuple(layers[position] for position in saved["layers"])
-        return Call(saved["function"], arguments, saved["tiles"], own_layers, saved["label"])
-
-    fields["weights"] = weights
-    fields["functions"] = [
-        Function(tuple(saved["pointer_types"]), saved["body"]) for saved in fields["functions"]
-    ]
-    fields["calls"] = [call(saved) for saved in fields["calls"]]
-    for side in ("inputs", "outputs"):
+    for call in fields["calls"]:
+        call["arguments"] = tuple(map(Argument._make, call["arguments"]))
+        call["layers"] = tuple(layers[position] for position in call["layers"])
+    for function in fields["functions"]:
+        function["pointer_types"] = tuple(function["pointer_types"])
+    for name, kind in {"functions": Function, "calls": Call, "constants": Constant, "faults": Fault}.items():
+        fields[name] = [kind(**saved) for saved in fields[name]]
+    for side in ("inputs", "outputs", "variables"):
         fields[side] = [
             Port(Buffer(size, np.dtype(stored)), tuple(shape), np.dtype(dtype))
             for size, stored, shape, dtype in fields[side]

@@ -10,6 +10,7 @@ from armnn_cli.backends.opencl.fusion.neighbours import merge_neighbours
 from armnn_cli.backends.opencl.fusion.repeats import share_repeats
 from armnn_cli.backends.opencl.fusion.siblings import merge_convolutions, merge_matrices
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
+from armnn_cli.backends.opencl.ir.control import for_each_block
 from armnn_cli.backends.opencl.ir.stages import Map, Program, Stage
 
 # Inlining can leave a Map with one operand fewer to wait for, so folding gets a second turn.
@@ -27,6 +28,10 @@ REWRITES = (
 
 
 def fuse(program: Program) -> Program:
+    return replace(program, stages=for_each_block(program, _fuse_block))
+
+
+def _fuse_block(program: Program) -> list[Stage]:
     outputs = {port.buffer for port in program.outputs}
     stages = program.stages
     plain: set[Stage] = set()
@@ -34,4 +39,4 @@ def fuse(program: Program) -> Program:
         stages = rewrite(stages, outputs)
         stages = [with_plain_axes(s) if isinstance(s, Map) and s not in plain else s for s in stages]
         plain = set(stages)
-    return replace(program, stages=stages)
+    return stages

@@ -85,7 +85,8 @@ class _Schedule:
     def _fold_at(self, stage: Map, operand: Expr) -> bool:
         times = list(self._writers[operand.value])
         solve = inverse(operand.args[0], stage.axes, operand.value.size)
-        if solve is None or len(times) > MOST_HOSTS:
+        # Most elements of an update in place have no writer to fold into.
+        if solve is None or len(times) > MOST_HOSTS or operand.value.base:
             return False
         hosts = {}
         for time in times:

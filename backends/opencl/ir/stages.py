@@ -297,11 +297,21 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Fault:
+    """What to report if a flag is set after a run."""
+
+    message: str
+    blames_model: bool = False
+
+
+@dataclass(frozen=True)
 class Program:
-    """Stages in an order in which they can run. Every port has a buffer of its own."""
+    """Stages in running order, but for the jumps of `ir.control`. Each port has its own buffer."""
 
     inputs: list[Port]
     outputs: list[Port]
     stages: list[Stage]
-    faults: list[str] = field(default_factory=list)
-    """For each of the last outputs, a single int32: the error to report if it is not zero."""
+    faults: list[Fault] = field(default_factory=list)
+    """One for each of the last outputs, which are flags of one int32."""
+    variables: list[Port] = field(default_factory=list)
+    """Buffers that keep their contents from one run to the next."""

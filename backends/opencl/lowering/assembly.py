@@ -1,73 +1,102 @@
-"""Joins the layers' stages into a program: resolves views, gives each port a buffer and names the layers."""
+"""Joins the layers' stages into one list: resolves views, and says which layers each stage stands for."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import count
 
-import numpy as np
+from armnn_cli.backends.opencl.ir.control import Control, Label
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, load, rewriter, variable
+from armnn_cli.backends.opencl.ir.stages import Fault, Map, Sliding, Stage, Store
+from armnn_cli.backends.opencl.lowering.builder import Lowered, Update
+from armnn_cli.network import Layer
 
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, const, load, rewriter, variable
-from armnn_cli.backends.opencl.ir.stages import Map, Port, Program, Sliding, Stage, Store
-from armnn_cli.backends.opencl.lowering.builder import Lowered
-from armnn_cli.backends.opencl.lowering.storage import Buffers, buffer_of
-from armnn_cli.network import Graph, Layer
-
-
-def assemble(graph: Graph, parts: Sequence[tuple[Layer, Lowered]], buffers: Buffers) -> Program:
-    assembly = _Assembly()
-    for layer, part in parts:
-        assembly.add(layer, part)
-    inputs = [Port(buffer_of(tensor, buffers), tensor.shape, tensor.dtype) for tensor in graph.inputs]
-    outputs = [Port(assembly.own(buffer_of(t, buffers)), t.shape, t.dtype) for t in graph.outputs]
-    faults = {flag: message for _, part in parts for flag, message in part.faults.items()}
-    outputs += [Port(flag, (1,), flag.dtype) for flag in faults]
-    return Program(inputs, outputs, assembly.finish(), list(faults.values()))
+_COPIES_PER_STAGE = 6
 
 
-class _Assembly:
+class Assembly:
     def __init__(self) -> None:
-        self._stages: list[Stage] = []
-        self._layers: list[list[Layer]] = []
+        self.stages: list[Stage] = []
+        self.faults: dict[Buffer, Fault] = {}
+        self.updates: dict[Buffer, Update] = {}
+        """By their results: the stages that could write a slice in place, and not a whole new buffer."""
+        self.labels = count()
+        self.block_start = 0
         self._homes: dict[Buffer, Buffer] = {}
         """For each view, the buffer that holds its bytes."""
-        self._last_writers: dict[Buffer, int] = {}
+        self._writers: dict[Buffer, int] = {}
+        """The last stage of this block that writes each buffer."""
         self._waiting: list[Layer] = []
-        """Layers with no stage of their own and no producer to ride with. The next stage takes them."""
-        self._outputs: set[Buffer] = set()
+        """Layers with no stage of their own and no producer to be counted with. The next stage takes them."""
 
     def add(self, layer: Layer, part: Lowered) -> None:
-        homes = {view: self._homes.get(source, source) for view, source in part.views.items()}
-        self._homes |= homes
+        for view, source in part.views.items():
+            self.view(view, source)
         for stage in part.stages:
-            self._append(self._resolved(stage), layer)
+            self.append(self._resolved(stage), layer)
         if not part.stages:
-            writer = self._last_writers.get(next(iter(homes.values()))) if homes else None
-            (self._waiting if writer is None else self._layers[writer]).append(layer)
+            self.credit(layer, next(iter(part.views), None))
+        self.faults |= {flag: Fault(message) for flag, message in part.faults.items()}
+        for result, update in part.updates.items():
+            self.updates[result] = Update(self.home(update.target), self._resolved(update.slice_only))
 
-    def own(self, buffer: Buffer) -> Buffer:
-        """A buffer with these contents that a stage writes and that is no other port's."""
-        home = self._homes.get(buffer, buffer)
-        if home not in self._last_writers or home in self._outputs:
-            source, home = home, Buffer(home.size, home.dtype)
-            if home.size:
-                index = variable("axis0", home.size)
-                self._append(Map(axes=(index,), stores=(Store(home, index, load(source, index)),)))
-        self._outputs.add(home)
-        return home
+    def view(self, view: Buffer, source: Buffer) -> None:
+        self._homes[view] = self.home(source)
 
-    def finish(self) -> list[Stage]:
-        if not self._stages:
-            # All tensors are empty. The layers still need a stage, and the targets something to launch.
-            unused = Store(Buffer(1, np.dtype(np.int32)), const(0), const(0))
-            self._append(Map(axes=(variable("axis0", 1),), stores=(unused,)))
-        self._layers[-1] += self._waiting
-        pairs = zip(self._stages, self._layers, strict=True)
-        return [replace(stage, layers=tuple(layers)) for stage, layers in pairs]
+    def home(self, buffer: Buffer) -> Buffer:
+        return self._homes.get(buffer, buffer)
 
-    def _append(self, stage: Stage, *layers: Layer) -> None:
-        self._last_writers.update(dict.fromkeys(stage.writes(), len(self._stages)))
-        self._stages.append(stage)
-        self._layers.append([*self._waiting, *layers])
+    def credit(self, layer: Layer, result: Buffer | None) -> None:
+        """Count a layer that needs no stage with the one that computes its result."""
+        writer = self._writers.get(self.home(result)) if result else None
+        if writer is None:
+            self._waiting.append(layer)
+        else:
+            self._add_layers(writer, [layer])
+
+    def append(self, stage: Stage, *layers: Layer) -> None:
+        self._writers.update(dict.fromkeys(stage.writes(), len(self.stages)))
+        self.stages.append(replace(stage, layers=(*self._waiting, *layers)))
         self._waiting.clear()
+
+    def is_computed_here(self, buffer: Buffer) -> bool:
+        return buffer in self._writers
+
+    def copy(
+        self, sources: Mapping[Buffer, Buffer], layers: Iterable[Layer] = (), guard: Expr = TRUE
+    ) -> None:
+        """Fill each buffer from its source. Copies of one size share stages."""
+        by_size, layers = defaultdict(list), tuple(layers)
+        for target in filter(lambda buffer: buffer.size, sources):
+            by_size[target.size].append(target)
+        for size, targets in by_size.items():
+            index = variable("axis0", size)
+            stores = [Store(each, index, load(self.home(sources[each]), index), guard) for each in targets]
+            for start in range(0, len(stores), _COPIES_PER_STAGE):
+                self.append(
+                    Map(axes=(index,), stores=tuple(stores[start : start + _COPIES_PER_STAGE])), *layers
+                )
+
+    def new_block(self, start: Control | None = None) -> None:
+        """Nothing is fused, or counted, with what came before."""
+        self.end_block()
+        self.stages.append(start or Label(label=next(self.labels)))
+        self.block_start = len(self.stages)
+        self._writers.clear()
+
+    def end_block(self) -> None:
+        if self._waiting and len(self.stages) > self.block_start:
+            self._add_layers(len(self.stages) - 1, self._waiting)
+            self._waiting.clear()
+
+    def end_subgraph(self) -> None:
+        """Its layers must not be counted with a stage of the graph around it."""
+        self.end_block()
+        self._waiting.clear()
+
+    def _add_layers(self, position: int, layers: list[Layer]) -> None:
+        stage = self.stages[position]
+        self.stages[position] = replace(stage, layers=(*stage.layers, *layers))
 
     def _resolved(self, stage: Stage) -> Stage:
         if isinstance(stage, Sliding) and stage.source in self._homes:

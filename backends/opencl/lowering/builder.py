@@ -34,6 +34,14 @@ MOST_ELEMENTS = 2**30
 Position = Sequence[Expr]
 
 
+@dataclass(frozen=True)
+class Update:
+    """A cheaper way to `target` with a slice replaced: store just the slice, in `target`'s memory."""
+
+    target: Buffer
+    slice_only: Stage
+
+
 @dataclass
 class Lowered:
     """One layer's part of a program."""
@@ -42,6 +50,7 @@ class Lowered:
     views: dict[Buffer, Buffer] = field(default_factory=dict)
     """Outputs that need no memory, each with the buffer that already holds its bytes."""
     faults: dict[Buffer, str] = field(default_factory=dict)
+    updates: dict[Buffer, Update] = field(default_factory=dict)
 
 
 class Builder:
@@ -139,6 +148,11 @@ class Builder:
     def view(self, output: Tensor, source: Tensor) -> None:
         require_one_dtype(source, output)
         self._lowered.views[self.buffer(output)] = self.buffer(source)
+
+    def offer_in_place(self, target: Tensor, axes: Position, store: Store) -> None:
+        """Say that the store makes its buffer from `target`, should `target` not be needed afterwards."""
+        stage = with_plain_axes(Map(axes=tuple(axes), stores=(store,)))
+        self._lowered.updates[store.buffer] = Update(self.buffer(target), stage)
 
     def check(self, count: int, is_wrong: Callable[[Expr], Expr], problem: str) -> None:
         """Make a run fail with a message if a condition holds for any index below `count`."""

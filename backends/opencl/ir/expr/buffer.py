@@ -20,10 +20,17 @@ class Buffer:
     size: int
     dtype: np.dtype
     data: np.ndarray | None = field(default=None, repr=False)
+    base: Buffer | None = field(default=None, kw_only=True, repr=False)
+    """For the result of an update in place: the buffer whose memory and contents it takes over."""
 
     @classmethod
     def constant(cls, data: np.ndarray) -> Buffer:
         return cls(data.size, data.dtype, data)
+
+    @property
+    def root(self) -> Buffer:
+        """The buffer that owns this one's memory."""
+        return self.base.root if self.base else self
 
     @property
     def nbytes(self) -> int:

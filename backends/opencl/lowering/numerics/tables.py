@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -59,7 +58,7 @@ class Chains:
 
     def __init__(self, options: BackendOptions) -> None:
         self._options = options
-        self._links: WeakKeyDictionary[Tensor, _Link] = WeakKeyDictionary()
+        self._links: dict[Tensor, _Link] = {}
 
     def extend(self, layer: Layer) -> bool:
         """Take note of a layer. True if it is best lowered by `look_up`."""

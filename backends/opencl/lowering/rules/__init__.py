@@ -21,4 +21,5 @@ from armnn_cli.backends.opencl.lowering.rules import (  # noqa: F401
     top_k,
     transposed_convolutions,
     unary,
+    updates,
 )

@@ -7,12 +7,9 @@ from armnn_cli.backends.opencl.ir.expr import Expr, select
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
 from armnn_cli.backends.opencl.lowering.data_indices import checked, flat_position, position_at
-from armnn_cli.backends.opencl.lowering.numerics.numbers import INTEGERS, require_one_dtype
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.rules.conversions import dequantized
-from armnn_cli.backends.opencl.lowering.rules.padding import read_or
 from armnn_cli.backends.opencl.lowering.storage import signed
-from armnn_cli.backends.reference.number_types import require_type
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.indexing import gather_axes
 from armnn_cli.network.lazy_arrays import PackedArray
@@ -71,22 +68,6 @@ def embedding_lookup(layer: Layer, build: Builder) -> None:
         position = (position_at(build, indices, at[0], table.shape[0]), *at[1:])
         stored = _entry(build, table, flatten(position, table.shape))
         return dequantized(table, stored, position) if is_dequantized else stored
-
-    build.compute(layer.output, value)
-
-
-@rule("DYNAMIC_UPDATE_SLICE")
-def dynamic_update_slice(layer: Layer, build: Builder) -> None:
-    """By the operator's definition, an update that would stick out is moved inside."""
-    target, update, start = layer.inputs
-    require_type([start], INTEGERS)
-    require_one_dtype(target, update)
-    sizes = zip(target.shape, update.shape, strict=True)
-    corner = [position_at(build, start, axis, whole - part + 1) for axis, (whole, part) in enumerate(sizes)]
-
-    def value(at: Position) -> Expr:
-        position = [step - first for step, first in zip(at, corner, strict=True)]
-        return read_or(build, update, position, build.read(target, at))
 
     build.compute(layer.output, value)
 

@@ -4,25 +4,34 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from armnn_cli.backends.opencl.backend import OpenClBackend
-from armnn_cli.backends.opencl.codegen.linker import Image
+from armnn_cli.backends.opencl.codegen.image import Image
 from armnn_cli.backends.opencl.driver import open_device
+from armnn_cli.backends.opencl.execution.state import StateBlocks
+from armnn_cli.backends.opencl.execution.weights import PlacedImage, WeightStore
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
-from armnn_cli.backends.opencl.targets.cpu.runtime.source import Layout, kernel_source
-from armnn_cli.backends.opencl.targets.cpu.runtime.workload import CpuWorkload
+from armnn_cli.backends.opencl.targets.cpu.runtime.workload import CpuState, CpuWorkload
 from armnn_cli.backends.opencl.targets.cpu.trials import NEEDS
 from armnn_cli.backends.protocol import BackendOptions, Ceilings, Workload
 from armnn_cli.errors import DeviceError
 from armnn_cli.network import Graph
 
+_SEGMENT_BYTES = 1 << 40
+"""No limit: the weights are in the host's own memory."""
 
-class CpuAcc(OpenClBackend):
+
+class CpuAcc(OpenClBackend[np.ndarray]):
     id = "CpuAcc"
+    heeded_options = OpenClBackend.heeded_options - {"fp16", "tuning_level", "tuning_path"}
 
     def __init__(self, options: BackendOptions) -> None:
         super().__init__(open_device("cpu", options, NEEDS), options)
+        self.weights = WeightStore(np.asarray, _SEGMENT_BYTES)
+        self._states = StateBlocks(CpuState)
 
     @cached_property
     def processor(self) -> Processor:
@@ -44,12 +53,11 @@ class CpuAcc(OpenClBackend):
 
         return link_steps(plan_steps(program, self.processor, self.options), program)
 
-    def load(self, image: Image, graph: Graph | None = None) -> Workload:
-        workers = min(self.processor.workers, max((call.tiles for call in image.calls), default=1))
-        layout = Layout.of(image, workers, image.settings["scratch_bytes"])
-        return CpuWorkload(self.device, image, layout, kernel_source(image, layout, self.processor.macros))
+    def load(self, placed: PlacedImage[np.ndarray], graph: Graph | None = None) -> Workload:
+        state = self._states.of(graph, placed.image) if graph else None
+        return CpuWorkload(self.device, placed, state, self.processor.workers, self.processor.macros)
 
     def ceilings(self) -> Ceilings:
         from armnn_cli.backends.opencl.targets.cpu.ceilings import measure
 
-        return measure(self.processor, self.load)
+        return measure(self.processor, lambda image: self.load(self.weights.place(image, keep_on_disk=False)))

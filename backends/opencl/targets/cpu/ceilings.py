@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.linker import Image, Step
+from armnn_cli.backends.opencl.codegen.image import Image
+from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.ir.expr import Buffer, bitcast, lanes, load, reduce, variable
 from armnn_cli.backends.opencl.ir.stages import Port, Program, Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT, dot
@@ -41,8 +42,8 @@ def measure(processor: Processor, load_image: Callable[[Image], Workload]) -> Ce
     runs: list[list[float]] = []
     end = time.perf_counter() + _MEASURING_S
     while len(runs) < 3 or time.perf_counter() < end:
-        events = workload.profile([])[1]
-        runs.append([max(event.end_ns - event.start_ns, 1) for event in events if event.kind == "layer"])
+        events = workload.profile([])[1]  # The steps come after the inputs and the launch.
+        runs.append([max(event.end_ns - event.start_ns, 1) for event in events[2:-1]])
     *arithmetic_ns, _, reading_ns = np.min(runs, axis=0)[:-_EMPTY_STEPS].tolist()
     operations = 2 * _ROUNDS * _CHAINS * processor.lanes * processor.workers
     return Ceilings(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.ir.attention import Attention
+from armnn_cli.backends.opencl.ir.control import Control, for_each_block
 from armnn_cli.backends.opencl.ir.expr import TRUE
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
@@ -32,8 +33,8 @@ _STEP_CYCLES = 2000
 _MOST_PRESCALED_DEPTH = 128
 
 
-def plan_steps(program: Program, processor: Processor, options: BackendOptions) -> list[Step]:
-    return list(_Planner(program, processor, options).steps())
+def plan_steps(program: Program, processor: Processor, options: BackendOptions) -> list[Step | Control]:
+    return for_each_block(program, lambda block: _Planner(block, processor, options).steps())
 
 
 class _Planner:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from armnn_cli.backends.opencl.codegen.linker import Image, link
+from armnn_cli.backends.opencl.codegen.image import Image
+from armnn_cli.backends.opencl.codegen.linker import link
 from armnn_cli.backends.opencl.ir.attention import Attention
+from armnn_cli.backends.opencl.ir.control import Control, for_each_block
 from armnn_cli.backends.opencl.ir.stages import Convolution, Program
 from armnn_cli.backends.opencl.targets.gpu.common.rewrites import (
     batched,
@@ -19,7 +21,7 @@ from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import DeviceError
 
 _MOST_HOST_INPUTS = 256
-"""Each is a kernel argument."""
+"""The address of each takes eight of the 4,096 bytes that a kernel's arguments may have."""
 
 
 class Compilation:
@@ -27,7 +29,7 @@ class Compilation:
 
     def __init__(self, machine: Machine, program: Program, options: BackendOptions, batch: int = 1) -> None:
         self.machine = machine
-        self.host_inputs = machine.nvidia and batch == 1
+        self.host_inputs = machine.host_pointers and batch == 1
         if self.host_inputs and len(program.inputs) > _MOST_HOST_INPUTS:
             raise DeviceError(
                 f"a subgraph has {len(program.inputs)} inputs, and a kernel takes {_MOST_HOST_INPUTS}"
@@ -35,7 +37,7 @@ class Compilation:
         stages = [
             part
             for stage in program.stages
-            for part in (stage.unfused(not machine.nvidia) if isinstance(stage, Attention) else [stage])
+            for part in (stage.unfused(not machine.tensor_cores) if isinstance(stage, Attention) else [stage])
         ]
         stages = [stage.dequantized() if isinstance(stage, Convolution) else stage for stage in stages]
         program = replace(program, stages=stages)
@@ -44,13 +46,22 @@ class Compilation:
         # Ports keep their types, so half precision starts and ends at these copies.
         if self.host_inputs or options.fp16:
             program = with_uploads(program)
-        if machine.nvidia or options.fp16:
+        if machine.host_pointers or options.fp16:
             program = with_downloads(program)
         if options.fp16:
             program = with_half_storage(program)
         self.program = program
-        self.entries = group_stages(program, machine, options.fusion)
+        self.entries = for_each_block(program, lambda block: group_stages(block, machine, options.fusion))
 
     def image(self, tilings: Mapping[Problem, Tiling]) -> Image:
-        steps = [make_step(entry, self.machine, tilings) for entry in self.entries]
-        return link(steps, self.program, group_size=self.machine.group_size, host_inputs=self.host_inputs)
+        steps = [
+            each if isinstance(each, Control) else make_step(each, self.machine, tilings)
+            for each in self.entries
+        ]
+        return link(
+            steps,
+            self.program,
+            group_size=self.machine.group_size,
+            local_bytes=self.machine.local_bytes,
+            host_inputs=self.host_inputs,
+        )

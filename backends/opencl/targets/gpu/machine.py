@@ -1,6 +1,5 @@
 """What the kernels may assume of a GPU."""
 
-import sys
 from dataclasses import dataclass
 
 import pyopencl as cl
@@ -18,18 +17,22 @@ class Machine:
     groups: int
     """How many work-groups fill the device."""
     local_bytes: int
-    nvidia: bool = False
-    """Whether kernels may use inline PTX: tensor cores, host memory in place, and one launch for all."""
+    inline_ptx: bool = False
+    """Whether steps may use NVIDIA's instructions, and run inside the persistent kernel of one_launch.cl."""
+    tensor_cores: bool = False
+    host_pointers: bool = False
+    """Whether kernels read their inputs from pinned host memory, and write their outputs to it."""
 
     @property
     def threads(self) -> int:
         return self.groups * self.group_size
 
     @classmethod
-    def of(cls, device: cl.Device) -> "Machine":
-        if _has_tensor_cores(device):
-            return cls(512, device.max_compute_units, _NVIDIA_LOCAL_BYTES, nvidia=True)
-        return cls.portable(device)
+    def ampere(cls, multiprocessors: int) -> "Machine":
+        """An NVIDIA card of compute capability 8 or later."""
+        return cls(
+            512, multiprocessors, _NVIDIA_LOCAL_BYTES, inline_ptx=True, tensor_cores=True, host_pointers=True
+        )
 
     @classmethod
     def portable(cls, device: cl.Device, group_size: int = 128) -> "Machine":
@@ -39,12 +42,6 @@ class Machine:
         size = power_of_two_below(limit)
         groups = device.max_compute_units * max(1024 // size, 1)
         return cls(size, groups, size * LOCAL_BYTES_A_THREAD)
-
-
-def _has_tensor_cores(device: cl.Device) -> bool:
-    # Kernels follow host pointers, which takes the unified addressing that NVIDIA's Linux driver has.
-    is_nvidia = "NVIDIA" in device.platform.name and "cl_nv_device_attribute_query" in device.extensions
-    return sys.platform == "linux" and is_nvidia and device.compute_capability_major_nv >= 8
 
 
 def power_of_two_below(number: int) -> int:

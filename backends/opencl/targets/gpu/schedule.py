@@ -31,7 +31,7 @@ def group_stages(program: Program, machine: Machine, fusion: bool) -> list[Entry
     """One entry for each step."""
     entries: list[Entry] = []
     for stage in program.stages:
-        operands = operands_of(stage) if machine.nvidia else None
+        operands = operands_of(stage) if machine.tensor_cores else None
         if operands and ranked(Contraction(operands).problem, machine):
             entries.append(Contraction(operands))
         else:

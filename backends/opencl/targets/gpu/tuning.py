@@ -7,15 +7,15 @@ from dataclasses import asdict
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.linker import Image
+from armnn_cli.backends.opencl.codegen.image import Image
+from armnn_cli.backends.opencl.ir.control import Control
 from armnn_cli.backends.opencl.ir.stages import Program
-from armnn_cli.backends.opencl.targets.gpu.common.executable import Gpu
 from armnn_cli.backends.opencl.targets.gpu.compiler import Compilation
-from armnn_cli.backends.opencl.targets.gpu.loader import load_executable
 from armnn_cli.backends.opencl.targets.gpu.machine import Machine
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.estimates import ranked
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.step import Contraction
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import Problem, Tiling
+from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget
 from armnn_cli.backends.opencl.targets.gpu.tuning_file import TuningFile
 from armnn_cli.backends.protocol import BackendOptions
 
@@ -27,18 +27,13 @@ progress = logging.getLogger("armnn_cli.progress")
 
 
 class Tuner:
-    def __init__(self, gpu: Gpu, options: BackendOptions, file: TuningFile) -> None:
+    def __init__(self, gpu: GpuTarget, options: BackendOptions, file: TuningFile) -> None:
         self._gpu, self._options, self._level, self._file = gpu, options, options.tuning_level, file
 
-    def image(self, program: Program, batch: int) -> Image:
-        if self._gpu.machine.nvidia:
-            return self._with_best_tilings(Compilation(self._gpu.machine, program, self._options, batch))
-        return self._with_best_group_size(program, batch)
-
-    def _with_best_tilings(self, compilation: Compilation) -> Image:
-        problems = [
-            entry.problem if isinstance(entry, Contraction) else None for entry in compilation.entries
-        ]
+    def with_best_tilings(self, program: Program, batch: int) -> Image:
+        compilation = Compilation(self._gpu.machine, program, self._options, batch)
+        steps = [entry for entry in compilation.entries if not isinstance(entry, Control)]
+        problems = [entry.problem if isinstance(entry, Contraction) else None for entry in steps]
         distinct = [problem for problem in dict.fromkeys(problems) if problem]
         if self._level and distinct:
             self._search_tilings(compilation, problems)
@@ -68,7 +63,7 @@ class Tuner:
             {problem.key: asdict(min(tried, key=tried.__getitem__)) for problem, tried in times.items()}
         )
 
-    def _with_best_group_size(self, program: Program, batch: int) -> Image:
+    def with_best_group_size(self, program: Program, batch: int) -> Image:
         def build(size: int) -> Image:
             machine = Machine.portable(self._gpu.device.cl_device, size)
             return Compilation(machine, program, self._options, batch).image({})
@@ -86,11 +81,12 @@ class Tuner:
         return build(self._gpu.machine.group_size)
 
 
-def step_times(gpu: Gpu, image: Image) -> list[float]:
+def step_times(gpu: GpuTarget, image: Image) -> list[float]:
     """The median nanoseconds of each step."""
-    run = load_executable(gpu, image).new_run()
+    state = GpuState(gpu, image) if image.variables else None
+    run = gpu.load(gpu.weights.place(image, keep_on_disk=False), state).new_run()
     inputs = [np.ones(port.shape, port.dtype) for port in image.inputs]
-    labels = {call.label for call in image.calls}
+    labels = {call.label for call in image.calls if call.jumps_to is None}
     samples = [
         [event.end_ns - event.start_ns for event in run.profile(inputs)[1] if event.label in labels]
         for _ in range(_RUNS)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, by_lane, c_type, with_scalar_guard
-from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT, SLACK
+from armnn_cli.backends.opencl.codegen.image import ALIGNMENT, SLACK
 from armnn_cli.backends.opencl.ir.expr import FALSE, TRUE, Buffer, Expr, Type, apply, terms
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import FLOAT_FUNCTIONS, LARGEST_ANGLE, sine

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.linker import Deferred
-from armnn_cli.backends.opencl.execution.pages import release_pages
+from armnn_cli.backends.opencl.codegen.pages import release_pages
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, lanes, load
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Window

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.linker import Step
-from armnn_cli.backends.opencl.execution.pages import release_pages
+from armnn_cli.backends.opencl.codegen.pages import release_pages
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Store

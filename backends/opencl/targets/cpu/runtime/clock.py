@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.linker import aligned_bytes
+from armnn_cli.backends.opencl.codegen.image import aligned_bytes
 from armnn_cli.backends.opencl.driver import Device, device_errors
 from armnn_cli.backends.opencl.targets.cpu.runtime.launching import in_place
 from armnn_cli.backends.opencl.targets.cpu.runtime.source import library

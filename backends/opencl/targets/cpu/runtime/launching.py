@@ -7,12 +7,13 @@ from typing import cast
 import numpy as np
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.linker import aligned_bytes
+from armnn_cli.backends.opencl.codegen.image import aligned_bytes
 from armnn_cli.backends.opencl.driver import InUseByKernels, as_device_error, pocl
-from armnn_cli.backends.opencl.targets.cpu.runtime.source import COUNTER_BYTES
+from armnn_cli.backends.opencl.targets.cpu.runtime.board import COUNTER
+from armnn_cli.errors import DeviceError
 
-_WORK, _HELP, _ANNOUNCE = map(np.int32, range(3))
-_RUNS, _ENTRY = 0, COUNTER_BYTES // 8
+_WORK, _HELP, _ANNOUNCE, _BEGIN = map(np.int32, range(4))
+_ROLE_ARGUMENT = 2
 
 
 def in_place(context: cl.Context, memory: np.ndarray) -> cl.Buffer:
@@ -21,41 +22,44 @@ def in_place(context: cl.Context, memory: np.ndarray) -> cl.Buffer:
 
 @functools.cache
 def _latest_board() -> np.ndarray:
-    return aligned_bytes(COUNTER_BYTES)
+    return aligned_bytes(COUNTER.dtype.itemsize)
 
 
 class Launcher:
     """Calling `run` does one run. The calling thread works on it too, where the driver's code allows that."""
 
-    def __init__(self, program: cl.Program, memory: np.ndarray, weights: np.ndarray, workers: int) -> None:
+    def __init__(self, program: cl.Program, board: np.ndarray, workers: int, memories: object) -> None:
+        """`memories` are those that the board points to, which must outlive the helpers."""
         context = cast(cl.Context, program.get_info(cl.program_info.CONTEXT))
-        arrays = (memory, weights, _latest_board())
-        self._address = ctypes.c_void_p(memory.ctypes.data)
-        self._board = memory[: 2 * COUNTER_BYTES].view(np.uint64).data
+        self._address = ctypes.c_void_p(board.ctypes.data)
         self._workers, self._kernel = workers, cl.Kernel(program, "run")
-        buffers = [in_place(context, array) for array in arrays]
+        buffers = [in_place(context, array.view(np.uint8)) for array in (board, _latest_board())]
         # New helpers must be able to start while earlier ones are still there.
         any_order = (
             context.devices[0].queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
         self._queue = cl.CommandQueue(context, properties=cast(cl.command_queue_properties, any_order))
-        self._buffers = InUseByKernels(self._queue, buffers)
+        self._in_use = InUseByKernels(self._queue, (buffers, memories))
 
         self._kernel.set_args(*buffers, _ANNOUNCE)
         self._launch(1).wait()
-        self._lead = pocl.loaded_function(self._board[_ENTRY]) if any_order else None
-        self.shares_addresses = self._lead is not None
-        self._kernel.set_args(*buffers, _HELP if self._lead else _WORK)
+        if board["own_address"].item() != board.ctypes.data:
+            raise DeviceError("the driver's kernels do not work in the host's memory")
+        self._lead = pocl.loaded_function(board["entry"].item()) if any_order else None
+        self._kernel.set_arg(_ROLE_ARGUMENT, _HELP)
 
     def run(self) -> None:
         try:
             if self._lead is None:
-                self._board[_RUNS] += 1
-                self._launch(self._workers).wait()
+                for role, groups in ((_BEGIN, 1), (_WORK, self._workers)):
+                    self._kernel.set_arg(_ROLE_ARGUMENT, role)
+                    self._launch(groups).wait()
             elif self._lead(self._address):
-                self._launch(self._workers)
-                self._queue.flush()
-                self._lead(self._address)
+                try:
+                    self._launch(self._workers)
+                    self._queue.flush()
+                finally:  # The run has begun, and must not be left to change the state behind our back.
+                    self._lead(self._address)
         except cl.Error as error:
             raise as_device_error(error) from error
 

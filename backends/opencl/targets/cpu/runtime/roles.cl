@@ -1,9 +1,12 @@
 // Who works on a run. Waking a thread, and being woken by it, takes as long as a small network does. So where it
-// can, the host's own thread calls `lead` as worker 0, and work-groups stay a moment to help with the next run.
+// can, the host's own thread calls `lead` as worker 0. Work-groups are its helpers: each takes a seat, which is
+// a worker's number, and after a run it lingers for the next one if runs come in quick succession.
 
-#define LINGER_US 900
+#define LEAST_LINGER_US 100
+#define MOST_LINGER_US 900
+#define SHORTEST_HELPED_US 200  // A shorter run would be all but over before helpers have woken.
 
-enum { WORK, HELP, ANNOUNCE, LEAD };
+enum { WORK, HELP, ANNOUNCE, BEGIN, LEAD };
 
 static bool has_empty_seat(global Board* board) {
   AS_WRITTEN for (uint seat = 1; seat < WORKERS; seat++)
@@ -11,20 +14,37 @@ static bool has_empty_seat(global Board* board) {
   return false;
 }
 
+// Judges by the last run, and the pause after it. Helpers spin no longer between runs than they work in one.
+static bool wants_helpers(global Board* board) {
+  const ulong took = (board->last_end - board->last_start) / ticks_per_us();
+  const ulong linger = board->tallies || took > MOST_LINGER_US ? MOST_LINGER_US
+                       : took > LEAST_LINGER_US                ? took
+                                                               : LEAST_LINGER_US;
+  const bool is_busy = board->tallies || us_since(board->last_end) < linger;
+  __atomic_store_n(&board->linger_us, is_busy ? linger : 0, __ATOMIC_RELAXED);
+  return is_busy || !board->last_end || took > SHORTEST_HELPED_US;
+}
+
 // Begins a run and works until it ends. Or else gives true at once: the host then launches WORKERS groups to
 // HELP and calls again. With only one parameter, the compiler has no reason to change how it is called.
 __attribute__((used, noinline)) static int lead(global Board* board) {
-  if (WORKERS > 1) {
-    SET(board->leaders_core, this_core());
-    SET(*board->latest, (ulong)board);
+  if (WORKERS == 1) {
+    if (board->tallies) SET(board->last_tick, ticks());
+    run_stretch(board, board->scratch, 0);
+    return false;
   }
+  SET(board->leaders_core, this_core());
+  SET(*board->latest, (ulong)board);
   if (!board->is_resuming) {
-    ADD(board->runs, 1);
-    board->is_resuming = has_empty_seat(board) && SWAP(board->helpers_coming, 0, WORKERS);
+    const bool wants = wants_helpers(board);
+    begin_run(board);
+    board->is_resuming = wants && has_empty_seat(board) && SWAP(board->helpers_coming, 0, WORKERS);
     if (board->is_resuming) return true;
   }
   board->is_resuming = false;
-  work(board, board->weights, 0, PEEK(board->runs));
+  board->last_start = ticks();
+  work(board, 0);
+  __atomic_store_n(&board->last_end, ticks(), __ATOMIC_RELAXED);
   return false;
 }
 
@@ -37,37 +57,40 @@ static uint take_seat(global Board* board) {
 }
 
 // Gives the next run, or 0 if none comes soon or another board needs this thread.
-static ulong await_run(global Board* board, global Counter* latest, ulong last) {
+static ulong await_run(global Board* board, ulong last) {
+  const ulong linger = __atomic_load_n(&board->linger_us, __ATOMIC_RELAXED);
   for (const ulong start = ticks(); PEEK(board->runs) == last; back_off(start))
-    if (us_since(start) > LINGER_US || PEEK(*latest) != (ulong)board) return 0;
+    if (us_since(start) >= linger || PEEK(*board->latest) != (ulong)board) return 0;
   return PEEK(board->runs);
 }
 
-ONCE void help(global Board* board, global uchar* weights, global Counter* latest) {
+ONCE void help(global Board* board) {
   ulong run = PEEK(board->runs);
   const uint seat = is_on_leaders_core(board) ? 0 : take_seat(board);
   ADD(board->helpers_coming, -1);
   if (!seat) {
     // Were this thread to return, it would take a group that a thread on a free core is waking up for.
-    while (PEEK(board->helpers_coming) && tiles_done(board) < run * step_ends[STEPS]) nap();
+    const ulong start = ticks();
+    while (PEEK(board->helpers_coming) && us_since(start) < MOST_LINGER_US) nap();
     return;
   }
   do {
-    work(board, weights, seat, run);
-    run = await_run(board, latest, run);
+    work(board, seat);
+    run = await_run(board, run);
   } while (run && !is_on_leaders_core(board));
   SET(board->taken_seats[seat], 0);
 }
 
-ONCE void announce(global Board* board, global uchar* weights, global Counter* latest) {
+ONCE void announce(global Board* board, global Counter* latest) {
+  board->own_address = (ulong)board;
   board->entry = ADDRESS_OF(lead);
-  board->weights = weights;
   board->latest = latest;
 }
 
-kernel void run(global Board* board, global uchar* weights, global Counter* latest, int role) {
-  if (role == WORK) work(board, weights, get_group_id(0), PEEK(board->runs));
-  if (role == HELP) help(board, weights, latest);
-  if (role == ANNOUNCE) announce(board, weights, latest);
+kernel void run(global Board* board, global Counter* latest, int role) {
+  if (role == WORK) work(board, get_group_id(0));
+  if (role == HELP) help(board);
+  if (role == ANNOUNCE) announce(board, latest);
+  if (role == BEGIN) begin_run(board);
   if (role == LEAD) board->is_resuming = lead(board);  // Never launched, but PoCL drops what no kernel calls.
 }

@@ -1,106 +1,155 @@
-"""Runs a compiled program, each concurrent run in a working memory of its own."""
+"""Runs a compiled program, each concurrent run in a working memory of its own.
 
-import math
+A CPU device works in the host's own memory, so the kernel is given plain addresses.
+"""
+
 import mmap
 import time
-from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.linker import SLACK, Image, Region, aligned_bytes
+from armnn_cli.backends.opencl.codegen.image import SLACK, Image, Region, aligned, aligned_bytes, views
 from armnn_cli.backends.opencl.driver import Device, device_errors
-from armnn_cli.backends.opencl.ir.stages import Port
+from armnn_cli.backends.opencl.execution.pool import Pool
+from armnn_cli.backends.opencl.execution.state import StateBlock
+from armnn_cli.backends.opencl.execution.timeline import TALLY, Timeline
+from armnn_cli.backends.opencl.execution.weights import PlacedImage
+from armnn_cli.backends.opencl.targets.cpu.runtime.board import board_struct, step_table
 from armnn_cli.backends.opencl.targets.cpu.runtime.clock import tick_ns
 from armnn_cli.backends.opencl.targets.cpu.runtime.launching import Launcher
-from armnn_cli.backends.opencl.targets.cpu.runtime.source import FEWEST_BYTES_IN_PLACE, Layout
-from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
+from armnn_cli.backends.opencl.targets.cpu.runtime.source import kernel_source
+from armnn_cli.backends.protocol import Arrays, Event, Workload
+
+FEWEST_BYTES_IN_PLACE = 16 << 10
+"""A smaller input is copied faster than its address is found."""
+_GAP_BYTES = 256 << 10
+"""Never used. Without it a core's prefetchers run on into another's scratch, and take its lines away."""
+_OWN_REGIONS: tuple[Region, ...] = ("inputs", "outputs", "arena")
+
+
+class CpuState(StateBlock):
+    def __init__(self, image: Image) -> None:
+        super().__init__(image)
+        self.memory = aligned_bytes(self.nbytes)
+
+    def _download(self, memory: np.ndarray) -> None:
+        memory[...] = self.memory
+
+    def _upload(self, offset: int, contents: np.ndarray) -> None:
+        target = self.memory[offset : offset + contents.size]
+        # A cache that starts as zeros then takes memory only as it fills.
+        if target.any() or contents.any():
+            target[...] = contents
 
 
 class _WorkingMemory:
-    """Host memory that the kernel uses in place."""
+    def __init__(
+        self, program: cl.Program, placed: PlacedImage[np.ndarray], state: CpuState | None, workers: int
+    ) -> None:
+        image = placed.image
+        scratch_bytes = image.settings["scratch_bytes"]
+        gap = _GAP_BYTES if workers > 1 and scratch_bytes else 0
+        *starts, end = accumulate((aligned(image.sizes[name]) for name in _OWN_REGIONS), initial=0)
+        memory = aligned_bytes(end + gap + workers * (scratch_bytes + gap))
+        regions = {name: memory[start:] for name, start in zip(_OWN_REGIONS, starts, strict=True)}
+        self.nbytes = memory.nbytes
+        self._inputs = views(regions["inputs"], image.inputs, image.input_offsets)
+        self._outputs = views(regions["outputs"], image.outputs, image.output_offsets)
 
-    def __init__(self, program: cl.Program, image: Image, layout: Layout) -> None:
-        memory = aligned_bytes(layout.size)
+        bases = {(name, 0): region.ctypes.data for name, region in regions.items()}
+        bases |= {("weights", part): each.memory.ctypes.data for part, each in enumerate(placed.segments)}
+        bases["state", 0] = state.memory.ctypes.data if state else 0
+        arguments = [argument for call in image.calls for argument in call.arguments]
+        self._buffers = np.array(
+            [bases[each.region, each.part] + each.offset for each in arguments], np.uint64
+        )
+        self._large_inputs = [
+            (position, array.ctypes.data, np.flatnonzero(self._buffers == array.ctypes.data))
+            for position, array in enumerate(self._inputs)
+            if array.nbytes >= FEWEST_BYTES_IN_PLACE
+        ]
+        """Each with its own place, and where in `_buffers` the steps are told of it."""
+        self._small_inputs = [
+            each for each in enumerate(self._inputs) if each[1].nbytes < FEWEST_BYTES_IN_PLACE
+        ]
 
-        def views(ports: Sequence[Port], region: Region, offsets: list[int]) -> Arrays:
-            return [
-                np.ndarray(port.shape, port.dtype, memory, layout.regions[region] + offset)
-                for port, offset in zip(ports, offsets, strict=True)
-            ]
-
-        self._inputs = views(image.inputs, "inputs", image.input_offsets)
-        self._outputs = views(image.outputs, "outputs", image.output_offsets)
-        self._callers_inputs = np.ndarray(len(image.inputs), np.uint64, memory, layout.callers_inputs).data
-        clocks = np.ndarray((layout.workers, layout.clocks_per_worker), np.int64, memory, layout.clocks)
-        self._clocks = clocks[:, : len(image.calls) + 1]
+        steps, layout = step_table(image), board_struct(workers).dtype
+        self.tallies = np.zeros(len(image.calls), TALLY.dtype)
+        self._board = aligned_bytes(layout.itemsize).view(layout)
+        self._board["steps"], self._board["buffers"] = steps.ctypes.data, self._buffers.ctypes.data
+        self._board["scratch"], self._board["scratch_bytes"] = (
+            memory.ctypes.data + end + gap,
+            scratch_bytes + gap,
+        )
         with device_errors("allocating memory"):
-            launcher = Launcher(program, memory, image.weights, layout.workers)
-        self.compute = launcher.run
-        self._fewest_bytes_in_place = FEWEST_BYTES_IN_PLACE if launcher.shares_addresses else math.inf
+            self._launch = Launcher(
+                program, self._board, workers, (steps, self._buffers, memory, self.tallies)
+            ).run
 
-    def write(self, arrays: Arrays) -> None:
-        for position, array in enumerate(arrays):
-            if array.nbytes >= self._fewest_bytes_in_place:
-                address = array.ctypes.data
-                # Kernels may read a little past the end, which is safe only within the last page.
-                is_safe = -(address + array.nbytes) % mmap.PAGESIZE >= SLACK
-                self._callers_inputs[position] = address if is_safe else 0
-                if is_safe:
-                    continue
-            self._inputs[position][...] = array
-
-    def read(self) -> list[np.ndarray]:
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        self.write(inputs)
+        self._launch()
         return [array.copy() for array in self._outputs]
 
-    def step_ticks(self) -> np.ndarray:
-        """When the last run began, and when each of its steps ended."""
-        ticks = self._clocks.max(axis=0)
-        joined = self._clocks[:, 0]
-        ticks[0] = joined[self._clocks[:, 1:].max(axis=1, initial=0) >= joined].min(initial=ticks[0])
-        return np.maximum.accumulate(ticks)
+    def write(self, inputs: Arrays) -> None:
+        for position, own in self._small_inputs:
+            own[...] = inputs[position]
+        for position, own_address, uses in self._large_inputs:
+            array = inputs[position]
+            address = array.ctypes.data
+            # Kernels may read a little past the end, which is safe only within the last page.
+            if -(address + array.nbytes) % mmap.PAGESIZE < SLACK:
+                self._inputs[position][...], address = array, own_address
+            self._buffers[uses] = address
+
+    def timed_run(self, inputs: Arrays) -> tuple[list[np.ndarray], list[int]]:
+        """With the nanoseconds until the end of the writing, of the launch and of the reading."""
+        self.tallies[...] = 0
+        self._board["tallies"] = self.tallies.ctypes.data
+        try:
+            began = time.perf_counter_ns()
+            self.write(inputs)
+            written = time.perf_counter_ns()
+            self._launch()
+            computed = time.perf_counter_ns()
+            outputs = [array.copy() for array in self._outputs]
+            return outputs, [written - began, computed - began, time.perf_counter_ns() - began]
+        finally:
+            self._board["tallies"] = 0
 
 
 class CpuWorkload(Workload):
-    def __init__(self, device: Device, image: Image, layout: Layout, source: str) -> None:
-        self._device, self._image, self._layout = device, image, layout
-        self._program = device.build(source)
-        self._idle = [_WorkingMemory(self._program, image, layout)]
-        self.footprint = Footprint(arena=layout.size, weights=image.weights.nbytes)
+    def __init__(
+        self,
+        device: Device,
+        placed: PlacedImage[np.ndarray],
+        state: CpuState | None,
+        most_workers: int,
+        macros: dict[str, int],
+    ) -> None:
+        self._device, self._calls, self.state = device, placed.image.calls, state
+        workers = min(most_workers, max((call.tiles for call in self._calls), default=1))
+        program = device.build(kernel_source(placed.image, workers, macros))
+        self._memories = Pool(partial(_WorkingMemory, program, placed, state, workers))
+        memory = self._memories.take()
+        self.footprint = placed.footprint(memory.nbytes)
+        self._memories.give_back(memory)
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
-        memory = self._take_memory()
-        memory.write(inputs)
-        memory.compute()
-        outputs = memory.read()
-        self._idle.append(memory)
+        memory = self._memories.take()
+        outputs = memory.run(inputs)
+        self._memories.give_back(memory)
         return outputs
 
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
-        began = time.perf_counter_ns()
-        memory = self._take_memory()
-        memory.write(inputs)
-        written = time.perf_counter_ns() - began
-        memory.compute()
-        computed = time.perf_counter_ns() - began
-        outputs = memory.read()
-        read = time.perf_counter_ns() - began
-        ticks = memory.step_ticks()
-        self._idle.append(memory)
-
-        # What the kernel's own clock does not account for went on starting and ending it.
-        ends = np.maximum(computed - (ticks[-1] - ticks) * tick_ns(self._device), written).tolist()
-        events = [
-            Event("transfer", 0, written, label="inputs", bytes_moved=sum(array.nbytes for array in inputs)),
-            Event("launch", written, ends[0], label="kernel"),
-        ]
-        for call, start, end in zip(self._image.calls, ends, ends[1:], strict=False):
-            events.append(Event("layer", start, end, call.layers, call.label, call.bytes_moved))
-        moved = sum(array.nbytes for array in outputs)
-        return outputs, [*events, Event("transfer", computed, read, label="outputs", bytes_moved=moved)]
-
-    def _take_memory(self) -> _WorkingMemory:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return _WorkingMemory(self._program, self._image, self._layout)
+        memory = self._memories.take()
+        outputs, (written, computed, read) = memory.timed_run(inputs)
+        timeline = Timeline()
+        timeline.transfer(written, "inputs", inputs)
+        timeline.launch(computed, "kernel", self._calls, memory.tallies, tick_ns(self._device))
+        timeline.transfer(read, "outputs", outputs)
+        self._memories.give_back(memory)
+        return outputs, timeline.events

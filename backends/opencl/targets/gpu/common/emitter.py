@@ -35,6 +35,7 @@ class GpuEmitter(Emitter):
         buffer, name = Buffer(size, dtype), self.fresh_name("shared")
         assert offset + buffer.nbytes <= self.machine.local_bytes
         type = f"local {STORAGE[dtype.name]}*"
+        self.uses_local_memory = True
         self.line(f"{type} {name} = ({type})((local char*)shared + {offset});")
         self.declare(buffer, name, "local")
         return buffer
@@ -78,6 +79,7 @@ class GpuEmitter(Emitter):
     ) -> list[str]:
         """Combine the values of `count` threads that are `stride` apart, through local memory."""
         vector, size = c_type(type, width), self.machine.group_size
+        self.uses_local_memory = True
         slots = [f"((local {vector}*)shared + {index * size})" for index in range(len(values))]
         first = self.value(self.thread // (stride * count) * (stride * count))
         self.barrier()
@@ -175,4 +177,4 @@ def _lanewise(template: str, operands: Sequence[str], type: str, width: int) -> 
 
 
 def emitter_for(machine: Machine) -> GpuEmitter:
-    return NvidiaEmitter(machine) if machine.nvidia else GpuEmitter(machine)
+    return NvidiaEmitter(machine) if machine.inline_ptx else GpuEmitter(machine)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.linker import ALIGNMENT
+from armnn_cli.backends.opencl.codegen.image import ALIGNMENT
 from armnn_cli.network import Shape
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from armnn_cli.backends.opencl.ir.control import Jump, has_control
 from armnn_cli.backends.opencl.ir.expr import (
     Buffer,
     Expr,
@@ -54,6 +55,8 @@ def _moved(stage: Stage, moves: Mapping[Buffer, Buffer], item: Expr | None = Non
 
     if moves.keys().isdisjoint(stage.reads() + stage.writes()):
         return stage
+    if isinstance(stage, Jump):
+        return replace(stage, flag=moves[stage.flag])
     stage = stage.rewritten(rewriter(move_load))
     stage = replace(stage, stores=tuple(map(move_store, stage.stores)))
     if isinstance(stage, Sliding) and stage.source in moves:
@@ -92,7 +95,10 @@ def with_half_storage(program: Program) -> Program:
     """
     sources = [stage.source for stage in program.stages if isinstance(stage, Sliding)]
     maps = {buffer for buffer in sources if buffer.dtype == np.float32 and buffer.data is None}
-    maps -= {port.buffer for port in program.inputs + program.outputs}
+    maps -= {port.buffer for port in program.inputs + program.outputs + program.variables}
+    # An update in place shares its memory, and so its type, with the buffer that it updates.
+    written = [buffer for stage in program.stages for buffer in stage.writes()]
+    maps -= {each for buffer in written if buffer.base for each in (buffer, buffer.base)}
     totalling = [stage for stage in program.stages if any(layer.op in _TOTALS for layer in stage.layers)]
     maps -= {buffer for stage in totalling for buffer in stage.writes()}
     moves = {buffer: Buffer(buffer.size, _HALF) for buffer in maps}
@@ -111,12 +117,12 @@ def with_uploads(program: Program) -> Program:
 
     def needs_copy(buffer: Buffer) -> bool:
         reader, *others = [stage for stage in program.stages if buffer in stage.reads()]
-        if others or not isinstance(reader, Map) or reader.shape[-1] % 4:
+        if others or has_control(program) or not isinstance(reader, Map) or reader.shape[-1] % 4:
             return True
         in_order = flatten(reader.axes, reader.shape)
         return any(node.args[0] is not in_order for node in reader.loads if node.value is buffer)
 
-    moves = _doubles(program.inputs, needs_copy, program)
+    moves = _device_copies(program.inputs, needs_copy, program)
     stages = [_copy(port, copy) for port, copy in moves.items()]
     return replace(program, stages=stages + [_moved(stage, moves) for stage in program.stages])
 
@@ -129,12 +135,14 @@ def with_downloads(program: Program) -> Program:
         most = _MOST_BYTES_STORED_TO_HOST if in_order else _MOST_BYTES_SCATTERED_TO_HOST
         return buffer.nbytes > most or any(buffer in stage.reads() for stage in program.stages)
 
-    moves = _doubles(program.outputs, needs_copy, program)
+    moves = _device_copies(program.outputs, needs_copy, program)
     stages = [_copy(copy, port) for port, copy in moves.items()]
     return replace(program, stages=[_moved(stage, moves) for stage in program.stages] + stages)
 
 
-def _doubles(ports: list[Port], wanted: Callable[[Buffer], bool], program: Program) -> dict[Buffer, Buffer]:
+def _device_copies(
+    ports: list[Port], wanted: Callable[[Buffer], bool], program: Program
+) -> dict[Buffer, Buffer]:
     used = {buffer for stage in program.stages for buffer in stage.reads() + stage.writes()}
     buffers = [port.buffer for port in ports if port.buffer in used and wanted(port.buffer)]
     return {buffer: Buffer(buffer.size, buffer.dtype) for buffer in buffers}

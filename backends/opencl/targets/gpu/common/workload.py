@@ -10,6 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from armnn_cli.backends.opencl.driver import as_device_error, device_errors
+from armnn_cli.backends.opencl.execution.pool import Pool
 from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Run
 from armnn_cli.backends.protocol import Arrays, Event, Workload
 from armnn_cli.errors import DeviceError
@@ -21,41 +22,30 @@ _SLOWER_THAN_STREAM = 2
 """A batch needs a compile of its own, which pays only if runs take this much longer than their inputs."""
 
 
-class _Pool:
-    """Working memories: as many as have ever been in use at once."""
-
-    def __init__(self, executable: Executable) -> None:
-        self.executable = executable
-        self.idle = [executable.new_run()]
-
-    def take(self) -> Run:
+@contextmanager
+def _leased(pool: Pool[Run]) -> Iterator[Run]:
+    with device_errors("running a kernel"):
+        run = pool.take()
         try:
-            return self.idle.pop()
-        except IndexError:
-            return self.executable.new_run()
-
-    @contextmanager
-    def lease(self) -> Iterator[Run]:
-        with device_errors("running a kernel"):
-            run = self.take()
-            try:
-                yield run
-            finally:
-                run.settle()
-                self.idle.append(run)
+            yield run
+        finally:
+            run.settle()
+            pool.give_back(run)
 
 
 class GpuWorkload(Workload):
     def __init__(self, single: Executable, compile_batch: Callable[[int], Executable]) -> None:
-        self.footprint = single.footprint
-        self._singles, self._compile_batch = _Pool(single), compile_batch
-        self._batches: _Pool | None = None
+        self.footprint, self.state = single.footprint, single.state
+        self._singles, self._compile_batch = Pool(single.new_run), compile_batch
+        self._batches: Pool[Run] | None = None
         self._lock = threading.Lock()
-        bytes_each = single.sizes["arena"] + single.sizes["inputs"] + single.sizes["outputs"]
-        self._batch_size = min(_LARGEST_BATCH, _BATCH_BYTES // bytes_each)
+        bytes_each = sum(single.image.sizes.values())
+        # The items of a batch would share the state, and could not each take their own way through a loop.
+        can_batch = not (single.state or single.image.has_jumps)
+        self._batch_size = min(_LARGEST_BATCH, _BATCH_BYTES // bytes_each) if can_batch else 1
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
-        # `lease` spelled out: a context manager would cost a tenth of a small model's time.
+        # `_leased` spelled out: a context manager would cost a tenth of a small model's time.
         try:
             run = self._singles.take()
             try:
@@ -64,12 +54,12 @@ class GpuWorkload(Workload):
                 run.settle()
                 raise
             finally:
-                self._singles.idle.append(run)
+                self._singles.give_back(run)
         except cl.Error as error:
             raise as_device_error(error) from error
 
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
-        with self._singles.lease() as run:
+        with _leased(self._singles) as run:
             return run.profile(inputs)
 
     def run_many(self, stream: Iterable[Arrays]) -> Iterator[list[np.ndarray]]:
@@ -90,19 +80,19 @@ class GpuWorkload(Workload):
                 yield from self._run_batches(pool, items)
                 return
 
-    def _batch_pool(self) -> _Pool | None:
+    def _batch_pool(self) -> Pool[Run] | None:
         with self._lock:
             if self._batches is None and self._batch_size > 1:
                 try:
                     with device_errors("preparing a batch"):
-                        self._batches = _Pool(self._compile_batch(self._batch_size))
+                        self._batches = Pool(self._compile_batch(self._batch_size).new_run)
                 except DeviceError:
                     self._batch_size = 1  # Too big for the device: single runs give the same answers.
             return self._batches
 
-    def _run_batches(self, pool: _Pool, items: Iterator[Arrays]) -> Iterator[list[np.ndarray]]:
+    def _run_batches(self, pool: Pool[Run], items: Iterator[Arrays]) -> Iterator[list[np.ndarray]]:
         """While the device runs one batch, the next is uploaded into a second working memory."""
-        with pool.lease() as filling, pool.lease() as running:
+        with _leased(pool) as filling, _leased(pool) as running:
             in_flight, count, failure = 0, self._batch_size, None
             while count == self._batch_size:
                 count = 0

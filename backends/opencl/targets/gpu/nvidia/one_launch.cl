@@ -2,13 +2,8 @@
 //
 // A roll call first finds the groups that are resident; only those take tiles. Tiles are dealt out in turn,
 // and a tile waits only for tiles of earlier steps, which resident groups hold. Every wait is bounded too.
-
-typedef struct {
-  uint finished;  // Tiles. Kept apart from the rest, since every waiting group polls it.
-  uint apart[31];
-  uint arrived, members, left, unused;
-  ulong clocks[];  // When the launch began, then when each step's last tile ended.
-} Progress;
+//
+// `Progress` and `Tally` are declared before this file.
 
 #define CLOSED 0x40000000u
 #define GAVE_UP 0x80000000u
@@ -25,8 +20,16 @@ INLINE uint acquire(global uint* address) {
   return value;
 }
 
-INLINE void record_time(global ulong* clock) {
-  asm volatile("{.reg .u64 t; mov.u64 t, %%globaltimer; red.relaxed.gpu.global.max.u64 [%0], t;}" :: "l"(clock) : "memory");
+// Adds the time since tiles were last finished to a step, whose `clock` is its number plus one. 0 is the start.
+INLINE void tally(global Progress* progress, int clock, ulong tiles) {
+  ulong now, before;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now) :: "memory");
+  asm volatile("atom.relaxed.gpu.global.max.u64 %0, [%1], %2;" : "=l"(before) : "l"(&progress->last_tick), "l"(now) : "memory");
+  if (!clock) return;
+  global Tally* own = (global Tally*)(progress + 1) + (clock - 1);
+  const ulong elapsed = before && now > before ? now - before : 0;
+  asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" :: "l"(&own->ticks), "l"(elapsed) : "memory");
+  asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" :: "l"(&own->tiles), "l"(tiles) : "memory");
 }
 
 INLINE uint peek(global uint* address) { return *(volatile global uint*)address; }
@@ -35,7 +38,7 @@ INLINE uint peek(global uint* address) { return *(volatile global uint*)address;
 INLINE int2 roll_call(global Progress* progress, int timed) {
   const uint number = atomic_inc(&progress->arrived), all = get_num_groups(0);
   if (number & CLOSED) return (int2)(-1, 0);
-  if (timed && number == 0) record_time(progress->clocks);
+  if (timed && number == 0) tally(progress, 0, 0);
   uint seen = number + 1;
   for (int polls = 0; seen < all && polls < ROLL_CALL_POLLS; polls++) seen = peek(&progress->arrived);
   if (seen == all) return (int2)(number, all);
@@ -71,8 +74,19 @@ INLINE void await_tiles(global Progress* progress, uint count) {
 INLINE void finish_tiles(global Progress* progress, uint count, int clock) {
   if (get_local_id(0) == SIGNALLER && count) {
     asm volatile("red.release.gpu.global.add.u32 [%0], %1;" :: "l"(&progress->finished), "r"(count) : "memory");
-    if (clock) record_time(progress->clocks + clock);
+    if (clock) tally(progress, clock, count);
   }
+}
+
+// Whether a jump is taken. It counts as a tile of each group, so that none changes the flag before all have read it.
+INLINE bool jumps(global Progress* progress, uint ready, global const int* flag, int clock, local int* notice) {
+  await_tiles(progress, ready);
+  if (get_local_id(0) == 0) *notice = peek((global uint*)flag) && !(peek(&progress->finished) & GAVE_UP);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  const bool is_taken = *notice;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  finish_tiles(progress, 1, clock);
+  return is_taken;
 }
 
 // The last group to leave tells the host how the run went (1 well, 2 timed out) and resets the counters.

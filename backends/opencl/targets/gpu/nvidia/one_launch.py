@@ -6,17 +6,19 @@ import time
 import numpy as np
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.linker import Image
 from armnn_cli.backends.opencl.driver.private_calls import bytes_setter
-from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Gpu, Run, Timeline
+from armnn_cli.backends.opencl.execution.timeline import TALLY, Timeline
+from armnn_cli.backends.opencl.execution.weights import PlacedImage
+from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Run
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import (
-    CLOCKS_OFFSET,
     FIRST_INPUT_ARGUMENT,
     OUTPUTS_ARGUMENT,
+    PROGRESS,
     STATUS_FROM_END,
     TIMED_ARGUMENT,
     kernel_source,
 )
+from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget
 from armnn_cli.backends.protocol import Arrays, Event
 from armnn_cli.errors import DeviceError
 
@@ -26,34 +28,35 @@ _POLLS = range(10_000)
 
 
 class OneLaunch(Executable):
-    def __init__(self, gpu: Gpu, image: Image) -> None:
-        super().__init__(gpu, image)
-        self.host_inputs = bool(image.settings["host_inputs"])
-        self.program = gpu.build(kernel_source(image, gpu.machine))
+    def __init__(self, gpu: GpuTarget, placed: PlacedImage[cl.Buffer], state: GpuState | None) -> None:
+        super().__init__(gpu, placed, state)
+        self.program = gpu.build(kernel_source(self.image, gpu.machine, len(self.segments)))
 
     def new_run(self) -> Run:
-        return _Run(self)
+        return _OneLaunchRun(self)
 
 
-class _Run(Run):
+class _OneLaunchRun(Run):
     def __init__(self, executable: OneLaunch) -> None:
         super().__init__(executable)
-        gpu = executable.gpu
+        gpu, image = executable.gpu, executable.image
         self._queue, self._pinned = gpu.queue, gpu.pinned.addresses
-        self._clocks = np.zeros(len(executable.calls) + 1, np.int64)
-        self._progress = gpu.buffer_of(np.zeros(CLOCKS_OFFSET + self._clocks.nbytes, np.uint8))
+        self._blank_progress = np.zeros(
+            PROGRESS.dtype.itemsize + len(image.calls) * TALLY.dtype.itemsize, np.uint8
+        )
+        self._progress = gpu.buffer_of(self._blank_progress)
         self._status = self.output_bytes[-STATUS_FROM_END:].data.cast("I")
         self._kernel = cl.Kernel(executable.program, "run")
-        outputs = struct.pack("Q", self.output_bytes.ctypes.data)
-        for position, buffer in enumerate(
-            [self._progress, executable.weights, self.arena, self.device_inputs]
-        ):
+        state = executable.state.buffer if executable.state else self.arena  # Without state, any will do.
+        for position, buffer in enumerate([self._progress, state, self.arena, self.device_inputs]):
             self._kernel.set_arg(position, buffer)
-        self._kernel.set_arg(OUTPUTS_ARGUMENT, outputs)
+        self._kernel.set_arg(OUTPUTS_ARGUMENT, struct.pack("Q", self.output_bytes.ctypes.data))
         self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 0))
-        groups = min(gpu.machine.groups, max([call.tiles for call in executable.calls], default=1))
+        ports = image.inputs if image.settings["host_inputs"] else []
+        for position, segment in enumerate(executable.segments, FIRST_INPUT_ARGUMENT + len(ports)):
+            self._kernel.set_arg(position, segment.memory)
+        groups = min(gpu.machine.groups, max([call.tiles for call in image.calls], default=1))
         self._group, self._grid = (gpu.machine.group_size,), (groups * gpu.machine.group_size,)
-        ports = executable.inputs if executable.host_inputs else []
         self._staging = [gpu.pinned.array(port.shape, port.dtype) for port in ports]
         self._set_bytes = bytes_setter(self._kernel)
         self._bound = [0] * len(ports)
@@ -93,6 +96,8 @@ class _Run(Run):
 
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
         self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 1))
+        cl.enqueue_copy(self._queue, self._progress, self._blank_progress)
+        self._queue.finish()
         began = time.perf_counter_ns()
         self._bind(inputs)
         bound = time.perf_counter_ns()
@@ -102,17 +107,13 @@ class _Run(Run):
         outputs = [result.copy() for result in self.results]
         ended = time.perf_counter_ns()
         self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 0))
-        cl.enqueue_copy(self._queue, self._clocks, self._progress, src_offset=CLOCKS_OFFSET)
-        # The two clocks share no origin: all the host's time outside the steps is put before them.
-        ends = (self._clocks - self._clocks.max() + finished - began).tolist()
+        calls = self.executable.image.calls
+        tallies = np.zeros(len(calls), TALLY.dtype)
+        cl.enqueue_copy(self._queue, tallies, self._progress, src_offset=PROGRESS.dtype.itemsize)
         timeline = Timeline()
         timeline.transfer(
-            bound - began,
-            "inputs to pinned memory",
-            sum(a.nbytes for a in inputs if id(a) not in self._pinned),
+            bound - began, "inputs to pinned memory", [a for a in inputs if id(a) not in self._pinned]
         )
-        timeline.overhead(ends[0], "launch and wait")
-        for call, end in zip(self.executable.calls, ends[1:], strict=True):
-            timeline.call(end, call)
-        timeline.transfer(ended - began, "outputs to the caller", sum(array.nbytes for array in outputs))
+        timeline.launch(finished - began, "launch and wait", calls, tallies, tick_ns=1)
+        timeline.transfer(ended - began, "outputs to the caller", outputs)
         return outputs, timeline.events

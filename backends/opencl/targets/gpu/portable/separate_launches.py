@@ -2,20 +2,22 @@
 
 import struct
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.linker import Function, Image
-from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Gpu, Run, Timeline
-from armnn_cli.backends.opencl.targets.gpu.machine import Machine
+from armnn_cli.backends.opencl.codegen.image import Function, Image
+from armnn_cli.backends.opencl.execution.timeline import Timeline
+from armnn_cli.backends.opencl.execution.weights import PlacedImage
+from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Run
+from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget
 from armnn_cli.backends.protocol import Arrays, Event
 
 
-def kernel_source(image: Image, machine: Machine) -> str:
-    return "".join(
-        _kernel(number, function, machine.local_bytes) for number, function in enumerate(image.functions)
-    )
+def kernel_source(image: Image) -> str:
+    local_bytes = image.settings["local_bytes"]
+    return "".join(_kernel(number, function, local_bytes) for number, function in enumerate(image.functions))
 
 
 def _kernel(number: int, function: Function, local_bytes: int) -> str:
@@ -23,82 +25,99 @@ def _kernel(number: int, function: Function, local_bytes: int) -> str:
     pointers = [
         f"  {type} b{at} = ({type})(base{at} + offset{at});" for at, type in enumerate(function.pointer_types)
     ]
-    shared = [f"  local long4 shared[{local_bytes // 32}];"] if "shared" in function.body else []
+    shared = [f"  local long4 shared[{local_bytes // 32}];"] if function.uses_local_memory else []
     head = f"KERNEL step{number}({', '.join(places)}) {{"
     return "\n".join([head, *shared, "  const int tile = get_group_id(0);", *pointers, function.body, "}\n"])
 
 
 class SeparateLaunches(Executable):
-    def __init__(self, gpu: Gpu, image: Image) -> None:
-        super().__init__(gpu, image)
-        self.program = gpu.build(kernel_source(image, gpu.machine))
+    def __init__(self, gpu: GpuTarget, placed: PlacedImage[cl.Buffer], state: GpuState | None) -> None:
+        super().__init__(gpu, placed, state)
+        self.program = gpu.build(kernel_source(self.image), self.image.settings["group_size"])
 
     def new_run(self) -> Run:
-        return _Run(self)
+        return _SeparateLaunchesRun(self)
 
 
-class _Run(Run):
+class _SeparateLaunchesRun(Run):
     def __init__(self, executable: SeparateLaunches) -> None:
         super().__init__(executable)
-        gpu = executable.gpu
-        self._device_outputs = gpu.buffer(executable.sizes["outputs"])
+        gpu, image = executable.gpu, executable.image
+        self._device_outputs = gpu.buffer(image.sizes["outputs"])
         self._timing_queue = cl.CommandQueue(
             gpu.device.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
-        regions = {
-            "weights": executable.weights,
-            "arena": self.arena,
-            "inputs": self.device_inputs,
-            "outputs": self._device_outputs,
+        self._regions = {
+            "weights": [segment.memory for segment in executable.segments],
+            "arena": [self.arena],
+            "inputs": [self.device_inputs],
+            "outputs": [self._device_outputs],
+            "state": [executable.state.buffer] if executable.state else [],
         }
-        self._group = (gpu.machine.group_size,)
-        self._launches = []
-        for call in executable.calls:
-            kernel = cl.Kernel(executable.program, f"step{call.function}")
-            for position, argument in enumerate(call.arguments):
-                kernel.set_arg(2 * position, regions[argument.region])
-                kernel.set_arg(2 * position + 1, struct.pack("Q", argument.offset))
-            self._launches.append((kernel, (call.tiles * gpu.machine.group_size,)))
+        self._group_size = image.settings["group_size"]
+        self._kernels: dict[int, cl.Kernel] = {}
+        for number, call in enumerate(image.calls):
+            if call.jumps_to is None:
+                kernel = self._kernels[number] = cl.Kernel(executable.program, f"step{call.function}")
+                for position, argument in enumerate(call.arguments):
+                    kernel.set_arg(2 * position, self._regions[argument.region][argument.part])
+                    kernel.set_arg(2 * position + 1, struct.pack("Q", argument.offset))
         self._last: cl.Event | None = None
 
-    def _enqueue(self, queue: cl.CommandQueue) -> list[cl.Event]:
-        events = [
-            cl.enqueue_nd_range_kernel(queue, kernel, size, self._group) for kernel, size in self._launches
-        ]
-        return [*events, cl.enqueue_copy(queue, self.output_bytes, self._device_outputs, is_blocking=False)]
+    def _launches(self, queue: cl.CommandQueue) -> Iterator[tuple[int, cl.Event]]:
+        """Enqueues the calls, and gives their numbers. At a jump the host waits for the flag."""
+        calls, number, flag = self.executable.image.calls, 0, np.zeros(1, np.int32)
+        while number < len(calls):
+            call = calls[number]
+            if call.jumps_to is None:
+                grid, group = (call.tiles * self._group_size,), (self._group_size,)
+                yield number, cl.enqueue_nd_range_kernel(queue, self._kernels[number], grid, group)
+                number += 1
+            else:
+                (place,) = call.arguments
+                source = self._regions[place.region][place.part]
+                yield number, cl.enqueue_copy(queue, flag, source, src_offset=place.offset)
+                number = call.jumps_to if flag[0] else number + 1
+
+    def _download(self, queue: cl.CommandQueue) -> cl.Event:
+        return cl.enqueue_copy(queue, self.output_bytes, self._device_outputs, is_blocking=False)
 
     def start(self) -> None:
-        self._last = self._enqueue(self.own_queue)[-1]
+        for _ in self._launches(self.own_queue):
+            pass
+        self._last = self._download(self.own_queue)
         self.own_queue.flush()
 
     def finish(self) -> None:
         if self._last:
             self._last.wait()
 
-    def _complete(self, queue: cl.CommandQueue, inputs: Arrays) -> tuple[list[cl.Event], list[cl.Event]]:
-        writes = self.enqueue_writes(queue, inputs)
-        events = self._enqueue(queue)
-        events[-1].wait()
-        return writes, events
-
     def run(self, inputs: Arrays) -> list[np.ndarray]:
-        self._complete(self.own_queue, inputs)
+        writes = self.enqueue_writes(self.own_queue, inputs)  # noqa: F841  Dropping their events would wait.
+        self.start()
+        self.finish()
         return [result.copy() for result in self.results]
 
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
-        began = time.perf_counter_ns()
-        writes, (*kernels, read) = self._complete(self._timing_queue, inputs)
+        began, calls = time.perf_counter_ns(), self.executable.image.calls
+        writes = self.enqueue_writes(self._timing_queue, inputs)
+        launches = list(self._launches(self._timing_queue))
+        read = self._download(self._timing_queue)
+        read.wait()
         outputs = [result.copy() for result in self.results]
         elapsed = time.perf_counter_ns() - began
-        origin = [*writes, *kernels, read][0].profile.queued
+        origin = [*writes, *(event for _, event in launches), read][0].profile.queued
         timeline = Timeline()
         if writes:
-            timeline.transfer(
-                writes[-1].profile.end - origin, "inputs to the device", sum(a.nbytes for a in inputs)
-            )
-        for call, kernel in zip(self.executable.calls, kernels, strict=True):
-            timeline.overhead(kernel.profile.start - origin, "between launches")
-            timeline.call(kernel.profile.end - origin, call)
-        timeline.transfer(read.profile.end - origin, "outputs to the host", sum(a.nbytes for a in outputs))
+            timeline.transfer(writes[-1].profile.end - origin, "inputs to the device", inputs)
+        totals, last_end = np.zeros((len(calls), 3), np.int64), origin + int(timeline.now)
+        for number, event in launches:
+            start, end = max(event.profile.start, last_end), max(event.profile.end, last_end)
+            totals[number] += start - last_end, end - start, 1
+            last_end = end
+        for call, (waited, ran, repeats) in zip(calls, totals.tolist(), strict=True):
+            timeline.overhead(timeline.now + waited, "between launches")
+            timeline.call(ran, call, repeats)
+        timeline.transfer(read.profile.end - origin, "outputs to the host", outputs)
         timeline.overhead(elapsed, "waiting for the device")
         return outputs, timeline.events

@@ -1,9 +1,10 @@
-"""The layers that the runtime runs by itself: control flow, variables and hash tables."""
+"""Control flow, variables and hash tables: the layers that do more than compute from their inputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from armnn_cli.network import Graph, Layer
+from armnn_cli.network.graph import Graph, Layer
+from armnn_cli.network.tensor import Tensor
 
 CHILD_OPTIONS = {
     "CALL_ONCE": ("init_subgraph_index",),
@@ -13,6 +14,7 @@ CHILD_OPTIONS = {
 HANDLE_OPS = frozenset({"VAR_HANDLE", "HASHTABLE"})
 STATE_READERS = frozenset({"READ_VARIABLE", "HASHTABLE_FIND", "HASHTABLE_SIZE"})
 STATE_WRITERS = frozenset({"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"})
+VARIABLE_OPS = frozenset({"READ_VARIABLE", "ASSIGN_VARIABLE"})
 STATE_OPS = STATE_READERS | STATE_WRITERS
 RUNTIME_OPS = STATE_OPS | frozenset(CHILD_OPTIONS)
 
@@ -49,3 +51,14 @@ def resource_of(layer: Layer) -> int | None:
     """The variable or table that a layer uses, where that is known before the run."""
     handle = layer.inputs[0].data if layer.op in STATE_OPS else None
     return None if handle is None else int(handle.flat[0])
+
+
+def variable_value(layer: Layer) -> Tensor:
+    """What a READ_VARIABLE gives, or an ASSIGN_VARIABLE takes."""
+    return layer.output if layer.op == "READ_VARIABLE" else layer.inputs[1]
+
+
+def variables_of(graph: Graph) -> dict[int, Tensor]:
+    """A value of each variable that the graph's own layers name, by rising number."""
+    uses = [(resource_of(layer), variable_value(layer)) for layer in graph.layers if layer.op in VARIABLE_OPS]
+    return dict(sorted({number: value for number, value in uses if number is not None}.items()))
