@@ -24,6 +24,7 @@ from armnn_cli.network.shapes import has_rule, infer_shapes
 from armnn_cli.network.validation import check_memory, check_shaped
 from armnn_cli.optimizer.folding import ConstantFolder
 from armnn_cli.optimizer.resources import Resources
+from armnn_cli.optimizer.splices import as_update
 
 
 def specialise(network: Network, index: int, arguments: Sequence[Tensor], options: BackendOptions) -> Graph:
@@ -44,6 +45,7 @@ class _Specialiser:
         self._resources = resources
         self._folder = ConstantFolder(network, options)
         self._folded_operators: dict[Tensor, tuple[int, ...]] = {}
+        self._producers: dict[Tensor, Layer] = {}
         self._layers_seen = 0
         self._met_unknown_operator = False
 
@@ -87,10 +89,13 @@ class _Specialiser:
             return results
         if layer.op in CHILD_OPTIONS:
             return self._add_control(layer, layers)
+        if layer.op == "CONCATENATION" and layer.dynamic and (update := as_update(layer, self._producers)):
+            return [self._add(each, layers) for each in update][-1]
         if self._settle(layer):
             self._folded_operators[layer.output] = layer.operators
         else:
             layers.append(layer)
+            self._producers.update(dict.fromkeys(layer.outputs, layer))
         return layer.outputs
 
     def _settle(self, layer: Layer) -> bool:

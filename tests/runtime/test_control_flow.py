@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armnn_cli
-from armnn_cli.runtime import control_flow
+from armnn_cli.network import limits
 from tests.model_builder import ModelBuilder, constant, tensor
 from tests.optimizer.layers import floats
 from tests.oracle import assert_matches_litert
@@ -59,7 +59,7 @@ def test_a_loop_may_grow_a_tensor(compute_with_fallback):
 
 
 def test_an_endless_loop_is_stopped(monkeypatch):
-    monkeypatch.setattr(control_flow, "MAX_WHILE_ITERATIONS", 50)
+    monkeypatch.setattr(limits, "MAX_WHILE_ITERATIONS", 50)
     session = armnn_cli.load(loop(dense), "CpuRef")
     with pytest.raises(armnn_cli.ModelError, match=r"WHILE .* did not end within 50 iterations"):
         session.run(*counted(51)[0])

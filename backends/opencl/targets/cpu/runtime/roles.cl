@@ -29,8 +29,8 @@ static bool wants_helpers(global Board* board) {
 // HELP and calls again. With only one parameter, the compiler has no reason to change how it is called.
 __attribute__((used, noinline)) static int lead(global Board* board) {
   if (WORKERS == 1) {
-    if (board->tallies) SET(board->last_tick, ticks());
-    run_stretch(board, board->scratch, 0);
+    begin_run(board);
+    work(board, 0);
     return false;
   }
   SET(board->leaders_core, this_core());
