@@ -19,7 +19,8 @@ def translate_stablehlo(network: Network) -> None:
     layers = [layer for graph in network.graphs for layer in graph.layers]
     for layer in layers:
         if layer.op in _TFLITE_NAMES:
-            layer.op, layer.options = _TFLITE_NAMES[layer.op], {"fused_activation_function": "NONE"}
+            layer.op = _TFLITE_NAMES[layer.op]
+            layer.options = {"fused_activation_function": "NONE", "saturates": False}
     for layer in layers:
         if layer.op in _BODY_OPTIONS:
             index = layer.options[_BODY_OPTIONS[layer.op]]

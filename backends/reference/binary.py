@@ -95,7 +95,8 @@ def _check_second_operand(layer: Layer, integers: np.ndarray) -> None:
 @kernel("ADD_N")
 def add_all(layer: Layer, options: BackendOptions) -> Kernel:
     require_type([*layer.inputs, layer.output], REALS)
-    return lambda *arrays: reduce(np.add, map(widened, arrays))
+    saturate = fused_activation(layer)
+    return lambda *arrays: saturate(reduce(np.add, map(widened, arrays)))
 
 
 @kernel(*COMPARISONS)

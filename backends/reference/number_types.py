@@ -8,7 +8,7 @@ import numpy as np
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.quantization.affine import scales_and_zero_points
-from armnn_cli.network.quantization.layers import CLAMPS
+from armnn_cli.network.quantization.layers import CLAMPS, real_bounds
 from armnn_cli.network.quantization.tables import Function
 
 FLOATS = ("float32", "float16", "bfloat16", "float64")
@@ -64,11 +64,8 @@ def logistic(values: np.ndarray) -> np.ndarray:
 
 def activation(name: str) -> Function:
     """A fused activation, for floats and plain integers."""
-    if name == "NONE":
-        return lambda values: values
     if name in CLAMPS:
-        low, high = (int(bound) if math.isfinite(bound) else None for bound in CLAMPS[name])
-        return lambda values: np.clip(values, low, high)
+        return _clamp(*CLAMPS[name])
     if name == "TANH":
         return np.tanh
     if name == "SIGN_BIT":
@@ -77,4 +74,16 @@ def activation(name: str) -> Function:
 
 
 def fused_activation(layer: Layer) -> Function:
-    return activation(layer.options.get("fused_activation_function", "NONE"))
+    bounds = real_bounds(layer)
+    return _clamp(*bounds) if bounds else activation(layer.options["fused_activation_function"])
+
+
+def _clamp(low: float, high: float) -> Function:
+    if math.isinf(low) and math.isinf(high):
+        return lambda values: values
+
+    def clamp(values: np.ndarray) -> np.ndarray:
+        number = int if values.dtype.kind in "iu" else float
+        return values.clip(*(number(bound) if math.isfinite(bound) else None for bound in (low, high)))
+
+    return clamp

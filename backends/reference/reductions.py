@@ -41,11 +41,11 @@ def _mean(values: np.ndarray, axes: Axes) -> np.ndarray:
 
 
 def _maximum(values: np.ndarray, axes: Axes) -> np.ndarray:
-    return values.max(axes) if values.size else values.max(axes, initial=_limits(values).min)
+    return values.max(axes, initial=_limits(values).min)
 
 
 def _minimum(values: np.ndarray, axes: Axes) -> np.ndarray:
-    return values.min(axes) if values.size else values.min(axes, initial=_limits(values).max)
+    return values.min(axes, initial=_limits(values).max)
 
 
 def _limits(values: np.ndarray) -> np.finfo | np.iinfo:

@@ -23,6 +23,25 @@ CLAMPS = {
     "RELU_0_TO_1": (0.0, 1.0),
 }
 """The activations that only clamp, with their real bounds."""
+GREATEST_FLOAT = float(np.finfo(np.float32).max)
+_SATURATING = frozenset(
+    {"ADD", "ADD_N", "DIV", "MUL", "SUB", "AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D", "FULLY_CONNECTED"}
+    | {"CONV_2D", "CONV_3D", "CONV_3D_TRANSPOSE", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
+)
+
+
+def real_bounds(layer: Layer) -> tuple[float, float] | None:
+    """What a float or plain integer result is clamped to. None if the fused activation is not a clamp.
+
+    LiteRT also clamps where there is no activation, to the finite floats. Models count on it: a softplus
+    written as log(exp(x) + 1) would give infinity.
+    """
+    bounds = CLAMPS.get(layer.options.get("fused_activation_function", "NONE"))
+    is_hybrid = layer.op == "FULLY_CONNECTED" and layer.inputs[1].dtype.kind in "iu"
+    saturates = layer.op in _SATURATING and not is_hybrid and layer.options.get("saturates", True)
+    if bounds and saturates and layer.output.dtype == np.float32:
+        return max(bounds[0], -GREATEST_FLOAT), min(bounds[1], GREATEST_FLOAT)
+    return bounds
 
 
 def power_of_two(scale: float) -> int | None:

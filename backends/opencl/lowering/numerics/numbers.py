@@ -8,7 +8,7 @@ from functools import reduce
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, bitcast, cast, clamp, const, select
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Tensor
-from armnn_cli.network.quantization.layers import CLAMPS
+from armnn_cli.network.quantization.layers import CLAMPS, real_bounds
 
 FLOATS = ("float32", "float16", "bfloat16")
 """Those that are computed in `float`."""
@@ -38,9 +38,7 @@ def saturated(value: Expr, bits: int) -> Expr:
 def activated(value: Expr, activation: str) -> Expr:
     """A fused activation, for floats and plain integers."""
     if activation in CLAMPS:
-        low, high = CLAMPS[activation]
-        value = apply("max", value, low) if math.isfinite(low) else value
-        return apply("min", value, high) if math.isfinite(high) else value
+        return _clamped(value, *CLAMPS[activation])
     if activation == "TANH" and value.type == "float":
         return apply("tanh", value)
     if activation == "SIGN_BIT" and value.type == "float":
@@ -49,7 +47,15 @@ def activated(value: Expr, activation: str) -> Expr:
 
 
 def fused_activation(layer: Layer, value: Expr) -> Expr:
-    return activated(value, layer.options.get("fused_activation_function", "NONE"))
+    bounds = real_bounds(layer)
+    return (
+        _clamped(value, *bounds) if bounds else activated(value, layer.options["fused_activation_function"])
+    )
+
+
+def _clamped(value: Expr, low: float, high: float) -> Expr:
+    value = apply("max", value, low) if math.isfinite(low) else value
+    return apply("min", value, high) if math.isfinite(high) else value
 
 
 def product(left: Expr, right: Expr | float) -> Expr:

@@ -63,6 +63,12 @@ def convolve(build: Builder, form: Contraction, sweep: Sweep) -> None:
         build.defer(partial(_convolve_by_constant, build, form, sweep, form.weights.data))
 
 
+def store_biases(build: Builder, form: Contraction, sweep: Sweep, copies: int) -> None:
+    """For outputs that no input reaches. The channels go through the filters that many times."""
+    pixel, channel = coordinates((sweep.pixels, copies * len(form.initial)))
+    build.map((pixel, channel), sweep.epilogue(_initial(form, channel), pixel, channel))
+
+
 def _convolve_by_constant(build: Builder, form: Contraction, sweep: Sweep, values: np.ndarray) -> None:
     weights = sweep.arrange(values, form.weight_zero_point)
     total = form.accumulator(weights, math.prod(weights.shape[1:]))

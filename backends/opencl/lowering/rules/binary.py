@@ -140,7 +140,9 @@ def add_all(layer: Layer, build: Builder) -> None:
     while parts:
         taken, parts = parts[:_ADDED_AT_ONCE], parts[_ADDED_AT_ONCE:]
         total = build.temporary(output.shape, wide) if parts else output
-        build.elementwise(total, lambda *values: reduce(operator.add, values), *taken)
+        build.elementwise(
+            total, lambda *values: fused_activation(layer, reduce(operator.add, values)), *taken
+        )
         parts = [total, *parts] if parts else []
 
 

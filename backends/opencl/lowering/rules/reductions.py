@@ -19,7 +19,7 @@ from armnn_cli.backends.reference.number_types import BOOL, QUANTIZED, is_quanti
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Shape, Tensor, quantization
 from armnn_cli.network.indexing import operand_axes, operand_axis
-from armnn_cli.network.quantization.layers import running_product
+from armnn_cli.network.quantization.layers import GREATEST_FLOAT, running_product
 
 _COMBINES: dict[str, Combine] = {
     "MEAN": "add",
@@ -59,6 +59,10 @@ def reduction(layer: Layer, build: Builder) -> None:
         )
     elif is_quantized(source) and combine == "mul":
         _quantized_product(layer, build, over.count)
+    elif type == "float" and combine in ("max", "min"):
+        # LiteRT starts from the finite float that is furthest the other way.
+        start = -GREATEST_FLOAT if combine == "max" else GREATEST_FLOAT
+        over.fill(output, combine, finish=lambda extreme: apply(combine, extreme, start))
     elif layer.op != "MEAN":
         over.fill(output, combine)
     elif type == "float":

@@ -4,8 +4,11 @@ The outputs whose positions are equal modulo the stride all meet the same taps, 
 ordinary convolution of the input with those taps alone.
 """
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
+from itertools import groupby, product
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten, within
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.lowering.builder import Builder
 from armnn_cli.backends.opencl.lowering.numerics.contraction import Contraction, Operands, contraction
-from armnn_cli.backends.opencl.lowering.numerics.products import Arrangement, Sweep, convolve
+from armnn_cli.backends.opencl.lowering.numerics.products import Arrangement, Sweep, convolve, store_biases
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.rules.convolutions import stacked_planes
 from armnn_cli.network import Layer, Tensor
@@ -26,37 +29,51 @@ _MOST_STAGES = 16
 
 @dataclass(frozen=True)
 class _Phases:
-    """Along one axis, a run of phases that one convolution computes side by side."""
+    """Along one axis, a run of phases that one convolution computes side by side.
+
+    Step `j` of a phase is output `j * stride + phase - before`. For it, a tap reads input `j - lag`.
+    """
 
     forward: Slide
     first: int
     count: int
 
-    @property
-    def _reaches(self) -> list[tuple[int, int, int]]:
-        """Phase, tap and offset: for output `j * stride + phase`, the tap reads input `j + offset`."""
+    @cached_property
+    def reaches(self) -> list[tuple[int, int, int]]:
+        """Phase (counted from `first`), tap and lag, for each of the layer's taps that the run meets."""
         axis = self.forward
-        pairs = product(range(self.count), range(axis.taps))
-        steps = [(phase, tap, self.first + phase + axis.before - tap * axis.dilation) for phase, tap in pairs]
-        return [(phase, tap, step // axis.stride) for phase, tap, step in steps if step % axis.stride == 0]
+        places = [(tap, *divmod(tap * axis.dilation - self.first, axis.stride)) for tap in range(axis.taps)]
+        return [(phase, tap, lag) for tap, lag, phase in places if phase < self.count]
+
+    @cached_property
+    def _lags(self) -> range:
+        """Of the convolution's taps, in their order."""
+        lags = [lag for _, _, lag in self.reaches] or [0]
+        return range(lags[-1], lags[0] - 1, -(math.gcd(*(lag - lags[0] for lag in lags)) or 1))
+
+    @property
+    def _steps(self) -> range:
+        """Those that give an output. They start sooner where a convolution would otherwise skip inputs."""
+        axis = self.forward
+        start = -((self.first + self.count - 1 - axis.before) // axis.stride)
+        stop = (axis.input - 1 + axis.before - self.first) // axis.stride + 1
+        return range(min(start, self._lags[0]), stop) if start < stop else range(0)
 
     @property
     def slide(self) -> Slide:
-        offsets = [0, *(offset for _, _, offset in self._reaches)]
-        outputs = -((self.first - self.forward.input) // self.forward.stride)
-        return Slide(self.forward.output, outputs, max(offsets) - min(offsets) + 1, before=-min(offsets))
+        lags, steps = self._lags, self._steps
+        return Slide(self.forward.output, len(steps), len(lags), 1, -lags.step, lags[0] - steps.start)
 
     @property
     def taps(self) -> np.ndarray:
         """For each phase and each tap of `slide`, the layer's tap, or -1 for none."""
-        slide = self.slide
-        taps = np.full((self.count, slide.taps), -1)
-        for phase, tap, offset in self._reaches:
-            taps[phase, offset + slide.before] = tap
+        taps = np.full((self.count, len(self._lags)), -1)
+        for phase, tap, lag in self.reaches:
+            taps[phase, self._lags.index(lag)] = tap
         return taps
 
     def position(self, output: Expr, phase: Expr) -> Expr:
-        return output * self.forward.stride + self.first + phase
+        return (output + self._steps.start) * self.forward.stride + self.first + phase - self.forward.before
 
 
 @rule("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE", "Convolution2DTransposeBias")
@@ -73,10 +90,15 @@ def transposed_convolution(layer: Layer, build: Builder) -> None:
             return values
         return values.transpose(3, 1, 2, 0, 4).reshape(-1, vertical.taps, horizontal.taps, planes.shape[3])
 
-    filters = len(form.initial)
-    together = filters < _FEW_FILTERS or vertical.stride * horizontal.stride > _MOST_STAGES
-    for rows, columns in product(_runs(vertical, together), _runs(horizontal, together)):
-        convolve(build, form, _sweep(build, form, planes, as_2d, rows, columns))
+    together = len(form.initial) < _FEW_FILTERS or vertical.stride * horizontal.stride > _MOST_STAGES
+    # A weight of zero would carry an infinity or a NaN to outputs that do not read it.
+    allows_zeros = form.source.dtype.kind in "iu"
+    for rows, columns in product(*(_runs(axis, together, allows_zeros) for axis in (vertical, horizontal))):
+        sweep = _sweep(build, form, planes, as_2d, rows, columns)
+        if rows.reaches and columns.reaches:
+            convolve(build, form, sweep)
+        else:
+            store_biases(build, form, sweep, rows.count * columns.count)
 
 
 def _planes(build: Builder, form: Contraction, deep: Slide) -> Tensor:
@@ -88,13 +110,17 @@ def _planes(build: Builder, form: Contraction, deep: Slide) -> Tensor:
     return stacked_planes(build, form, deep.input, deep.taps, plane)
 
 
-def _runs(forward: Slide, together: bool) -> list[_Phases]:
-    """All phases side by side where that multiplies by no zeros, or where the caller wants it."""
-    count = min(forward.stride, forward.input)
+def _runs(forward: Slide, together: bool, allows_zeros: bool) -> list[_Phases]:
+    """Phases go side by side where that wastes nothing, and as far as they can if `together` asks for it."""
+    count = min(forward.stride, forward.input + forward.before)
     whole = _Phases(forward, 0, count)
-    if together or (whole.taps >= 0).all():
+    if (together and allows_zeros) or (forward.before % forward.stride == 0 and (whole.taps >= 0).all()):
         return [whole]
-    return [_Phases(forward, phase, 1) for phase in range(count)]
+    lags: defaultdict[int, list[int]] = defaultdict(list)
+    for phase, _, lag in whole.reaches:
+        lags[phase].append(lag)
+    runs = [list(run) for _, run in groupby(range(count), lags.get if together else None)]
+    return [run for run in (_Phases(forward, run[0], len(run)) for run in runs) if run.slide.output]
 
 
 def _sweep(
@@ -115,6 +141,6 @@ def _sweep(
         y, x = rows.position(y, y_phase), columns.position(x, x_phase)
         value = form.finish(total, image // (batch // output.shape[0]), filter)
         index = flatten((image, y, x, filter), (batch, height, width, filters))
-        return build.store(output, index, value, (y < height) & (x < width))
+        return build.store(output, index, value, within(y, height) & within(x, width))
 
     return Sweep(source, batch, vertical, horizontal, arrange, epilogue)

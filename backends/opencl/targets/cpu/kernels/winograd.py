@@ -2,19 +2,35 @@
 
 A square of outputs takes one product for each input of its patch, in place of nine for each output. For
 integers the result is exact: all is scaled to whole numbers, sums wrap around, and the scale is divided out.
+
+Floats cancel only up to rounding, so an extreme input would reach outputs of its square that do not
+read it. Such a square is noticed by its outputs, and computed again the plain way.
 """
 
 from dataclasses import replace
+from itertools import product as pairs
 
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.codegen.pages import release_pages
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, lanes, load, substituter, variable
+from armnn_cli.backends.opencl.ir.expr import (
+    Buffer,
+    Expr,
+    apply,
+    const,
+    lanes,
+    load,
+    reduce,
+    substitute,
+    substituter,
+    variable,
+)
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, apart
+from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import multiply_add
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     block_start,
     blocks,
@@ -35,6 +51,8 @@ _INTEGER_POINTS = {2: (1.0,), 4: (1.0, 2.0)}
 _FEWEST_CHANNELS = 16
 _CYCLES_PER_TRANSFORMED_VECTOR = 4
 _FILTERS_AT_ONCE = 16
+_MOST_ENERGY_RATIO = 2.0**22
+"""Of a square's outputs to its weakest pixel's. Up to this, rounding is some 1e-4 of that pixel."""
 _LINE = 16
 """Added to the distance between positions of a patch, lest they compete for one set of the cache."""
 
@@ -121,20 +139,27 @@ class Winograd:
         cut = best_cut(self._processor, self.cycles, grid, sizes)
         tile = cut.tile(code)
         first, last = (code.let(code.value(end), squares) for end in tile.ends(product.rows, squares))
-        patches = self._transform_inputs(code, first, last, tile.most_blocks * product.rows)
+        band = self._band.copy(code, first, last, tile.most_blocks * product.rows)
+        patches = self._transform_inputs(code, band, first, last, tile.most_blocks * product.rows)
         with counting(code, weights.panels, tile.panels) as panel:
             products = self._multiply(code, patches, tile, first, panel)
             with counting(code, squares, (first, last + 1)) as square:
-                self._transform_outputs(code, products, square - first, square, weights.first_channel(panel))
+                sums = self._transform_outputs(code, products, square - first)
+                if self._is_float:
+                    with code.block(f"if (!{code.value(self._is_even(code, sums, square))})"):
+                        self._convolve_plainly(code, sums, band, square, panel)
+                self._store_square(code, sums, square, weights.first_channel(panel))
         return Step(code, cut.tiles, self._stage.layers, f"Winograd {self._side}x{self._side}")
 
     def _by_position(self, code: CpuEmitter, size: int, dtype: np.dtype) -> tuple[Buffer, int]:
         """Scratch memory with `size` elements for each position of a patch, and their distance."""
         return code.scratch((size + _LINE) * self._patch**2, dtype), size + _LINE
 
-    def _transform_inputs(self, code: CpuEmitter, first: Expr, last: Expr, most: int) -> tuple[Buffer, int]:
+    def _transform_inputs(
+        self, code: CpuEmitter, band: tuple[Buffer, Expr], first: Expr, last: Expr, most: int
+    ) -> tuple[Buffer, int]:
         channels, width, span = self._stage.input_channels, self._processor.lanes, range(self._patch)
-        source, top = self._band.copy(code, first, last, most)
+        source, top = band
         patches, distance = self._by_position(code, most * channels, self._product.dtype)
         with (
             counting(code, self._by_squares.shape[0], (first, last + 1)) as square,
@@ -168,9 +193,7 @@ class Winograd:
                 code.store(Store(products, start + offset * width, total))
         return products, distance
 
-    def _transform_outputs(
-        self, code: CpuEmitter, products: tuple[Buffer, int], place: Expr, square: Expr, first_channel: Expr
-    ) -> None:
+    def _transform_outputs(self, code: CpuEmitter, products: tuple[Buffer, int], place: Expr) -> Buffer:
         (buffer, distance), columns, width = products, self._product.columns, self._processor.lanes
         sums, span = code.scratch(self._side**2 * columns, buffer.dtype), range(self._patch)
         with blocks(code, columns, width) as start:
@@ -179,16 +202,65 @@ class Winograd:
             values = [[load(buffer, (y * self._patch + x) * distance + corner) for x in span] for y in span]
             for output, total in enumerate(both_ways(self._transforms.to_outputs, values)):
                 code.store(Store(sums, output * columns + column, total))
-        self._store_square(code, sums, square, first_channel)
+        return sums
 
-    def _store_square(self, code: CpuEmitter, sums: Buffer, square: Expr, first_channel: Expr) -> None:
-        stage, side, columns = self._stage, self._side, self._product.columns
+    def _outputs_of(self, square: Expr) -> tuple[Expr, Expr, Expr]:
+        """The square's first pixel, and how many of its rows and columns lie inside the output."""
+        stage, side = self._stage, self._side
         sizes = (stage.batch, stage.vertical.output, stage.horizontal.output)
         image, row, column = unflatten(square, (stage.batch, *(ceil_div(size, side) for size in sizes[1:])))
-        height, breadth = (
+        return (
+            flatten((image, row * side, column * side), sizes),
             apply("min", sizes[1] - row * side, side),
             apply("min", sizes[2] - column * side, side),
         )
+
+    def _is_even(self, code: CpuEmitter, sums: Buffer, square: Expr) -> Expr:
+        """Whether all sums are finite, and no pixel's are lost in the rounding of the others'."""
+        side, width, (_, height, breadth) = self._side, self._processor.lanes, self._outputs_of(square)
+        y, x, lane = variable("y", side), variable("x", side), lanes(width)
+        start = (y * side + x) * self._product.columns + lane
+        first, *others = (load(sums, start + vector * width) for vector in range(self._product.vectors))
+        energy = first * first
+        for other in others:
+            energy = multiply_add(other, other, energy)
+        total, least = (code.mutable(initial, "float", width) for initial in ("0", "INFINITY"))
+        with code.loop(y, stop=code.value(height)), code.loop(x, stop=code.value(breadth)):
+            code.line(f"{total} += {code.value(energy)};")
+            code.line(f"{least} = {code.operation('min', [least, code.value(energy)], 'float', width)};")
+        margin = code.let(f"{least} * {_MOST_ENERGY_RATIO}f - {total}", None, "float", width)
+        return code.let(code.across_lanes("add", code.value(margin), margin), None, "float") >= 0.0
+
+    def _convolve_plainly(
+        self, code: CpuEmitter, sums: Buffer, band: tuple[Buffer, Expr], square: Expr, panel: Expr
+    ) -> None:
+        """Replaces the sums. The taps come from the transformed weights, which saves keeping both."""
+        (source, top), (position, _, channel) = band, self.weights.loops
+        weights, columns, span = self.weights.operand(panel), self._product.columns, range(self._patch)
+        with blocks(code, columns, self._processor.lanes) as start, counting(code, self._side) as y:
+            column = start + lanes(self._processor.lanes)
+
+            def transformed(number: int) -> Expr:
+                return load(weights.buffer, substitute(weights.indices[0], {position: number}) + column)
+
+            def total(x: int) -> Expr:
+                window = [
+                    load(source, self._band.index(square, y + down, x + across) - top + channel)
+                    for down, across in pairs(range(TAPS), repeat=2)
+                ]
+                terms = [value * tap for value, tap in zip(window, taps, strict=True)]
+                return reduce("add", sum(terms[1:], terms[0]), channel)
+
+            patch = [[transformed(down * self._patch + across) for across in span] for down in span]
+            taps = both_ways(self._transforms.to_taps, patch)
+            totals = [total(x) for x in range(self._side)]
+            code.reduce_together(totals)
+            for x, value in enumerate(totals):
+                code.store(Store(sums, (y * self._side + x) * columns + column, value))
+
+    def _store_square(self, code: CpuEmitter, sums: Buffer, square: Expr, first_channel: Expr) -> None:
+        stage, side, columns = self._stage, self._side, self._product.columns
+        corner, height, breadth = self._outputs_of(square)
         biases = Buffer.constant(offset_biases(stage, stage.input_zero_point + self._band.offset))
         used = min(columns, stage.shape[1])
         width = snug_width(used, self._processor.lanes)
@@ -197,7 +269,7 @@ class Winograd:
             total = self._unscaled(load(sums, (y * side + x) * columns + own)) + load(
                 biases, first_channel + own
             )
-            pixel = flatten((image, row * side + y, column * side + x), sizes)
+            pixel = corner + y * stage.horizontal.output + x
             place = substituter(
                 {stage.axes[0]: pixel, stage.axes[1]: first_channel + own, stage.accumulator: total}
             )

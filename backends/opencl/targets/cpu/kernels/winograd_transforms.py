@@ -51,6 +51,11 @@ class Transforms:
             for power, row in enumerate(self.outputs)
         ]
 
+    def to_taps(self, weights: Sequence[Expr]) -> list[Expr]:
+        """Undoes `filters`, from the weights at 0, at the first point and its negative, and at infinity."""
+        first, middle = 1 / self.filters[0, 0], 0.5 / self.filters[1, 1]
+        return [weights[0] * float(first), (weights[1] - weights[2]) * float(middle), weights[-1]]
+
 
 def _combination(factors: Sequence[float] | np.ndarray, values: Sequence[Expr]) -> Expr:
     terms = [(factor, value) for factor, value in zip(factors, values, strict=True) if factor]
