@@ -20,7 +20,7 @@ from armnn_cli.backends.reference.number_types import (
     widened,
 )
 from armnn_cli.backends.reference.registry import Kernel, kernel
-from armnn_cli.errors import UnsupportedError
+from armnn_cli.errors import InputError, UnsupportedError
 from armnn_cli.network import Layer
 from armnn_cli.network.quantization import conversion, dequantize, quantize
 from armnn_cli.network.quantization.affine import centered
@@ -70,6 +70,8 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "TANH": np.tanh,
     **{name: activation(name) for name in ("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")},
 }
+ROOTS = ("SQRT", "RSQRT")
+"""Quantized, these have no NaN to give for a negative value."""
 _OPTIONS = {"GELU": ["approximate"], "LEAKY_RELU": ["alpha"]}
 _TYPES = {"LOGICAL_NOT": BOOL, **dict.fromkeys(("ABS", "NEG", "SIGN", "SQUARE"), (*FLOATS, *SIGNED))}
 
@@ -79,10 +81,17 @@ def unary(layer: Layer, options: BackendOptions) -> Kernel:
     source = layer.inputs[0]
     if is_quantized(source) and layer.op in UNARY_RULES:
         require_type([source, layer.output], QUANTIZED[:2] if layer.op == "HARD_SWISH" else QUANTIZED)
-        return tabulated(partial(UNARY_RULES[layer.op], layer, options.rounding), source.dtype)
+        look_up = tabulated(partial(UNARY_RULES[layer.op], layer, options.rounding), source.dtype)
+        return partial(_root, layer, look_up) if layer.op in ROOTS else look_up
     require_type([source, layer.output], _TYPES.get(layer.op, FLOATS))
     function, settings = FUNCTIONS[layer.op], [layer.options[name] for name in _OPTIONS.get(layer.op, [])]
     return lambda values: function(widened(values), *settings)
+
+
+def _root(layer: Layer, look_up: Kernel, values: np.ndarray) -> np.ndarray:
+    if (values < layer.inputs[0].zero_point).any():
+        raise InputError(f"{layer.describe()}: a negative value in {layer.inputs[0].name!r}")
+    return look_up(values)
 
 
 @kernel("QUANTIZE")

@@ -37,6 +37,14 @@ def test_a_negative_integer_exponent_is_an_input_error(compute_with_fallback):
         run_one("POW", [np.int32([2]), np.int32([-1])], compute_with_fallback)
 
 
+@pytest.mark.parametrize("op", ["SQRT", "RSQRT"])
+def test_a_quantized_root_of_a_negative_value_is_an_input_error(op, compute):
+    fields = {"scale": 1, "zero_point": 3}
+    assert run_one(op, [np.int8([4])], compute, fields=fields) == 4
+    with pytest.raises(armnn_cli.InputError, match="negative"):
+        run_one(op, [np.int8([4, 2])], compute, fields=fields)
+
+
 def test_special_floats_are_results_and_raise_no_warning(compute_with_fallback):
     model = ModelBuilder()
     x = model.input((4,))

@@ -117,13 +117,13 @@ def _gelu(layer: Layer, rounding: Rounding, values: np.ndarray) -> np.ndarray:
 
 
 def _square_root(layer: Layer, rounding: Rounding, values: np.ndarray) -> np.ndarray:
-    """LiteRT rounds this one down. A negative input counts as zero."""
+    """LiteRT rounds this one down."""
     roots = np.sqrt(np.maximum(dequantize(values, layer.inputs[0]), 0))
     return _stored(layer, np.trunc(roots / layer.output.scale))
 
 
 def _inverse_square_root(layer: Layer, rounding: Rounding, values: np.ndarray) -> np.ndarray:
-    """An input of zero or less gives the greatest value."""
+    """An input of zero gives the greatest value."""
     source, greatest = layer.inputs[0], type_bounds(layer.output)[1]
     if rounding == "litert" and values.dtype == np.int16:
         limit = dequantize(np.array(greatest), layer.output)

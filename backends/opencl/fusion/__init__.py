@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from armnn_cli.backends.opencl.fusion.attention import find_attention
+from armnn_cli.backends.opencl.fusion.clamps import drop_needless_clamps
 from armnn_cli.backends.opencl.fusion.dead_stores import remove_dead_stores
 from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers, fold_unless_inlinable
 from armnn_cli.backends.opencl.fusion.inlining import inline_into_consumers
@@ -17,6 +18,7 @@ from armnn_cli.backends.opencl.ir.stages import Map, Program, Stage
 REWRITES = (
     share_repeats,
     remove_dead_stores,
+    drop_needless_clamps,
     find_attention,
     merge_matrices,
     fold_unless_inlinable,

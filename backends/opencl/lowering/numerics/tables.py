@@ -9,6 +9,7 @@ from armnn_cli.backends.opencl.ir.expr import Expr, clamp
 from armnn_cli.backends.opencl.lowering.builder import Builder, constant
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.backends.reference import prepare
+from armnn_cli.backends.reference.unary import ROOTS
 from armnn_cli.errors import ArmnnError
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.shapes.elementwise import BINARY, UNARY
@@ -25,7 +26,11 @@ def domain(tensor: Tensor) -> np.ndarray:
 def tabulate(build: Builder) -> None:
     """Lower a layer with one input as a table."""
     source = build.layer.inputs[0]
-    (table,) = prepare(build.layer, build.options)(domain(source))
+    values = domain(source)
+    if build.layer.op in ROOTS:
+        values, problem = values.clip(source.zero_point), f"a negative value in {source.name!r}"
+        build.check(source.size, lambda at: build.element(source, at) < source.zero_point, problem)
+    (table,) = prepare(build.layer, build.options)(values)
     _look_up(build, source, table)
 
 

@@ -43,6 +43,8 @@ AT_EVERY_WIDTH(double)
 #ifdef __AVX512BW__
 #define MIN_FLOAT16(a, b) __builtin_ia32_minps512(b, a, 4)
 #define MAX_FLOAT16(a, b) __builtin_ia32_maxps512(b, a, 4)
+// The table has four bits for each class of value: an infinity becomes the greatest float, and others stay.
+#define FINITE_FLOAT16(a) __builtin_ia32_fixupimmps512_mask(a, a, (int16)(0x00ef0000), 0, -1, 4)
 #else
 #define MIN_FLOAT16(a, b) (a > b ? b : a)
 #define MAX_FLOAT16(a, b) (a < b ? b : a)

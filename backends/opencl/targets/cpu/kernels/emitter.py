@@ -8,10 +8,11 @@ import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, by_lane, c_type, with_scalar_guard
 from armnn_cli.backends.opencl.codegen.image import ALIGNMENT, SLACK
-from armnn_cli.backends.opencl.ir.expr import FALSE, TRUE, Buffer, Expr, Type, apply, terms
+from armnn_cli.backends.opencl.ir.expr import FALSE, TRUE, Buffer, Expr, Type, apply, const, terms
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import FLOAT_FUNCTIONS, LARGEST_ANGLE, sine
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
+from armnn_cli.network.quantization.layers import GREATEST_FLOAT
 
 NUMBER_MARK = "`"
 """Encloses the type and value of each number that vectors compute with, until sharing.py fills it in."""
@@ -44,6 +45,15 @@ def _in_16_lanes(function: str, operands: Sequence[str], width: int) -> str:
     """For instructions that have no narrower form."""
     repeated = (f"(float16)({', '.join([operand] * (16 // width))})" for operand in operands)
     return f"{function}({', '.join(repeated)}).s{'0123456789abcdef'[:width]}"
+
+
+def _before_saturation(node: Expr) -> Expr | None:
+    """What the node clamps to the finite floats, if that is what it does."""
+    for op, limit in (("min", GREATEST_FLOAT), ("max", -GREATEST_FLOAT)):
+        if node.op != op or node.args[1] is not const(limit):
+            return None
+        node = node.args[0]
+    return node
 
 
 class CpuEmitter(Emitter):
@@ -92,6 +102,8 @@ class CpuEmitter(Emitter):
             (source,) = node.args
             if (source.op, source.type, source.width) == ("floor", "float", 16):
                 return f"FLOOR_TO_INT16({self.value(source.args[0])})"
+        if self.processor.lanes == node.width == 16 and (unclamped := _before_saturation(node)):
+            return f"FINITE_FLOAT16({self.value(unclamped)})"
         return super()._spell(node)
 
     def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
