@@ -93,7 +93,7 @@ def test_a_producer_waits_for_a_later_operand_of_its_epilogue():
 
 def test_a_cropped_store_guards_the_loads_of_its_epilogue():
     model = ModelBuilder()
-    inputs = [[1, 7, 7, 2], floats(2, 3, 3, 4), model.input((1, 4, 4, 4))]
+    inputs = [[1, 7, 7, 2], floats(2, 4, 4, 4), model.input((1, 4, 4, 4))]
     larger = model.op("TRANSPOSE_CONV", inputs, tensor(), stride_h=2, stride_w=2)
     assert kinds(model.build(model.op("ADD", [larger, model.input((1, 7, 7, 2))]))) == ["Convolution"]
 
