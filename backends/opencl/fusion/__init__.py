@@ -7,7 +7,7 @@ from armnn_cli.backends.opencl.fusion.clamps import drop_needless_clamps
 from armnn_cli.backends.opencl.fusion.dead_stores import remove_dead_stores
 from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers, fold_unless_inlinable
 from armnn_cli.backends.opencl.fusion.inlining import inline_into_consumers
-from armnn_cli.backends.opencl.fusion.neighbours import merge_neighbours
+from armnn_cli.backends.opencl.fusion.neighbours import merge_halves, merge_neighbours
 from armnn_cli.backends.opencl.fusion.repeats import share_repeats
 from armnn_cli.backends.opencl.fusion.siblings import merge_convolutions, merge_matrices
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
@@ -22,6 +22,7 @@ REWRITES = (
     find_attention,
     merge_matrices,
     fold_unless_inlinable,
+    merge_halves,
     inline_into_consumers,
     fold_into_producers,
     merge_convolutions,

@@ -95,7 +95,7 @@ class _Match:
             key=key,
             depth=depth,
             queries=self._through_copies(queries, depth, row),
-            keys=self._through_copies(keys, depth, key),
+            keys=self._through_copies(keys, depth, key, scaled=True),
             product=product,
             score=rewriter(lambda node: placed(store.value) if node is products[0] else node)(score),
             values=self._through_copies(last.right, last.axes[2], key),
@@ -105,12 +105,19 @@ class _Match:
     def _writer(self, value: Expr) -> Stage | None:
         return self._writers.get(value.value) if value.op == "load" and value.args[1] is TRUE else None
 
-    def _through_copies(self, value: Expr, *axes: Expr) -> Expr:
-        """A load from before any transposes and broadcasts, as far back as it runs along one of the axes."""
+    def _through_copies(self, value: Expr, *axes: Expr, scaled: bool = False) -> Expr:
+        """A load from before any transposes and broadcasts, as far back as it runs along one of the axes.
+
+        With `scaled`, it also takes in products with a number.
+        """
         best, passed = value, []
-        while isinstance(copy := self._writer(value), Map) and copy.stores[0].value.op == "load":
-            elements = elements_of(copy)
-            if elements is None or len(copy.loads) > 1:
+        while isinstance(copy := self._writer(_unscaled(value)), Map):
+            elements, stored = elements_of(copy), copy.stores[0].value
+            if (
+                elements is None
+                or len(copy.loads) > 1
+                or (_unscaled(stored) if scaled else stored).op != "load"
+            ):
                 break
             value = load_replacer(elements)(value)
             passed.append(copy)
@@ -128,6 +135,10 @@ class _Match:
             return None
         paths = (self._path_to_product(each, most - 1) for each in stage.reads() if each.size == buffer.size)
         return next(([stage, *path] for path in paths if path), None)
+
+
+def _unscaled(value: Expr) -> Expr:
+    return _unscaled(value.args[0]) if value.op == "exact_mul" and value.args[1].op == "const" else value
 
 
 def _with_groups_as_rows(stage: Attention) -> Attention:

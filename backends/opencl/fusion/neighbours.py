@@ -1,6 +1,7 @@
 """Makes one Map of neighbours that do not depend on each other, such as the halves of rotary positions."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from armnn_cli.backends.opencl.fusion.merging import guarded_substituter, is_small, with_layers
@@ -10,9 +11,20 @@ from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 
 
 def merge_neighbours(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
+    return _merge(stages, lambda first, second: True)
+
+
+def merge_halves(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
+    """Equal parts of one tensor, which can then share what is inlined into them, such as a head's norm."""
+    return _merge(
+        stages, lambda first, second: (first.shape, first.writes()) == (second.shape, second.writes())
+    )
+
+
+def _merge(stages: list[Stage], are_wanted: Callable[[Stage, Stage], bool]) -> list[Stage]:
     kept: list[Stage] = []
     for stage in stages:
-        while kept and (merged := _merged(kept[-1], stage)):
+        while kept and are_wanted(kept[-1], stage) and (merged := _merged(kept[-1], stage)):
             stage = merged
             kept.pop()
         kept.append(stage)
