@@ -1,4 +1,4 @@
-"""Model metadata: a second flatbuffer in one of the model's buffers, and label files in an appended zip."""
+"""Model metadata: a second flatbuffer in one of the model's buffers, and files in an appended zip."""
 
 import io
 import math
@@ -12,6 +12,7 @@ from armnn_cli.parsers.bundles import MemoryStream
 from armnn_cli.parsers.source import Source, buffer_bytes, open_file, open_model
 from armnn_cli.parsers.tables import Field, Flatbuffer, Table
 from armnn_cli.parsers.tensors import pick
+from armnn_cli.parsers.ultralytics import FILE_NAMES, UltralyticsExport, read_export
 
 Role = Literal["boxes", "classes", "scores", "count"]
 
@@ -45,6 +46,7 @@ BOX_FIELDS = {
     3: ("center_x", "center_y", "width", "height"),
 }
 _PIXEL_COORDINATES = 1
+_ZIP_END, _ZIP_END_REACH = b"PK\x05\x06", 22 + 65535
 _ROLES: dict[str, Role] = {
     "location": "boxes",
     "category": "classes",
@@ -87,6 +89,7 @@ class Metadata:
     version: str = ""
     author: str = ""
     license: str = ""
+    ultralytics: UltralyticsExport | None = None
 
     def without(self, state: FedBack | None) -> "Metadata":
         """For the inputs and outputs that feedback has left."""
@@ -110,34 +113,51 @@ def _metadata(model: Table, subgraph: int) -> Metadata:
         root = _root(model)
         graphs = root.tables("subgraph_metadata", SUBGRAPH)
         described = graphs[subgraph] if subgraph < len(graphs) else Table.empty(SUBGRAPH)
-        files = _LabelFiles(model.file.data)
+        files = _AppendedFiles(model.file.data)
+        exports = (read_export(name, files.content(name)) for name in FILE_NAMES)
+        inputs, outputs = len(graph.numbers("inputs")), len(graph.numbers("outputs"))
+        if export := next(filter(None, exports), None):
+            return _of_ultralytics(export, inputs, outputs)
         return Metadata(
-            _tensors(described.tables("input_tensor_metadata", TENSOR), len(graph.numbers("inputs")), files),
-            _tensors(
-                described.tables("output_tensor_metadata", TENSOR), len(graph.numbers("outputs")), files
-            ),
+            _tensors(described.tables("input_tensor_metadata", TENSOR), inputs, files),
+            _tensors(described.tables("output_tensor_metadata", TENSOR), outputs, files),
             **{field: root.string(field) for field in MODEL if field != "subgraph_metadata"},
         )
     except ModelError as error:
         raise ModelError(f"the model's metadata cannot be read: {error}") from None
 
 
-class _LabelFiles:
+def _of_ultralytics(export: UltralyticsExport, inputs: int, outputs: int) -> Metadata:
+    """Its models take pixels in 0..1. What older exports also say in TFLite's own metadata adds nothing."""
+    resize = {"classify": "crop", "RT-DETR": "stretch"}.get(export.task, "letterbox")
+    picture = TensorMetadata(mean=(0.0,), std=(255.0,), resize=resize)
+    return Metadata(
+        (picture,) * inputs,
+        tuple(TensorMetadata(labels=() if place else export.names) for place in range(outputs)),
+        ultralytics=export,
+        **export.about,
+    )
+
+
+class _AppendedFiles:
     """Reads files from the appended zip, up to a limit on all of them together."""
 
     def __init__(self, data: memoryview) -> None:
         self._data = data
+        self._has_zip = _ZIP_END in bytes(data[-_ZIP_END_REACH:])
         self._bytes_left = limits.MAX_ZIPPED_BYTES
         self._read: dict[str, tuple[str, ...]] = {}
 
     def lines(self, name: str) -> tuple[str, ...]:
         if name not in self._read:
-            text = io.TextIOWrapper(io.BytesIO(self._unzip(name)), "utf-8-sig", "replace")
+            text = io.TextIOWrapper(io.BytesIO(self.content(name)), "utf-8-sig", "replace")
             self._read[name] = tuple(line.strip() for line in text)
         return self._read[name]
 
-    def _unzip(self, name: str) -> bytes:
+    def content(self, name: str) -> bytes:
         """Nothing if the file is missing: tools that rewrite a model often drop the zip."""
+        if not self._has_zip:
+            return b""
         import zipfile  # Only models with labels pay for the import.
         import zlib
 
@@ -182,12 +202,12 @@ def _root(model: Table) -> Table:
     return Table.empty(MODEL)
 
 
-def _tensors(tables: list[Table], count: int, files: _LabelFiles) -> tuple[TensorMetadata, ...]:
+def _tensors(tables: list[Table], count: int, files: _AppendedFiles) -> tuple[TensorMetadata, ...]:
     described = tuple(_tensor(table, files) for table in tables[:count])
     return described + (TensorMetadata(),) * (count - len(described))
 
 
-def _tensor(table: Table, files: _LabelFiles) -> TensorMetadata:
+def _tensor(table: Table, files: _AppendedFiles) -> TensorMetadata:
     name = table.string("name")
     mean, std = _normalization(table)
     box = _content_properties(table, BOUNDING_BOX_PROPERTIES, BOUNDING_BOX)

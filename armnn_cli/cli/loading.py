@@ -12,11 +12,12 @@ from armnn_cli.errors import InputError, ModelError
 from armnn_cli.network import Signature, Tensor
 from armnn_cli.network.model_file import ModelFile
 from armnn_cli.parsers import parse
-from armnn_cli.parsers.metadata import Metadata, read_metadata
+from armnn_cli.parsers.metadata import Metadata
 from armnn_cli.parsers.source import open_file
 from armnn_cli.runtime import Session, load
 from armnn_cli.runtime.entry import find_entry
 from armnn_cli.runtime.feedback import Feedback, feed_back
+from armnn_cli.tasks.recognition import session_metadata
 
 _OTHER_MODELS = {".armnn": "Arm NN's serialized", ".onnx": "ONNX"}
 
@@ -29,6 +30,7 @@ def load_keywords(settings: Settings) -> dict[str, Any]:
         "subgraph": settings.subgraph,
         "input_shapes": _input_shapes(settings),
         "feedback": settings.feedback,
+        "inner_outputs": settings.output_names,
         **settings.backend_options(),
     }
 
@@ -121,5 +123,4 @@ class LoadedModel:
 
     @cached_property
     def metadata(self) -> Metadata:
-        index, network = self.session.graph_index, self.session.network
-        return read_metadata(self.session.network.file, index).without(network.fed_back.get(index))
+        return session_metadata(self.session)

@@ -114,10 +114,19 @@ OUTPUTS = [
         **_FILES,
     ),
     choice("--output-format", "For standard output, or for the files of -w.", OUTPUT_FORMATS),
-    option("-o --output-name output_names", "Which outputs to give, in which order.", **_NAMES),
+    option(
+        "-o --output-name output_names", "Which outputs or inner tensors to give, in which order.", **_NAMES
+    ),
     flag("-l --dequantize-output", "Give quantized outputs as real values."),
     flag("-N --do-not-print-output no_print", "Print no results. Files are still written."),
     option("--min-score", "Leave out classes and detections that score less.", type=float, metavar="SCORE"),
+    choice("--scores", "Turn logits into confidences before --top and --min-score.", ("sigmoid", "softmax")),
+    option(
+        "--draw",
+        "Write the input picture with its detections or mask. The name may hold {stem} or {index}.",
+        type=click.Path(readable=False),
+        metavar="FILE",
+    ),
     file("--ground-truth", "Report top-1 and top-5 accuracy against the true classes in this file."),
 ]
 

@@ -7,19 +7,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from armnn_cli.cli import console
-from armnn_cli.cli.findings import Findings
+from armnn_cli.cli.findings import finding_line, finding_record
 from armnn_cli.cli.loading import LoadedModel
 from armnn_cli.cli.samples import Sample
 from armnn_cli.cli.settings import Settings
 from armnn_cli.cli.sources import Sources
-from armnn_cli.errors import InputError
+from armnn_cli.errors import InputError, ModelError
+from armnn_cli.network import Tensor
+from armnn_cli.tasks.recognition import Recognition, Recognizer, row_length
 from armnn_cli.tensor_io.accuracy import Accuracy
 from armnn_cli.tensor_io.encoding import json_line, text_line
-from armnn_cli.tensor_io.ranking import class_count
 from armnn_cli.tensor_io.spec import Arrays, describe
 from armnn_cli.tensor_io.values import plain, real_values
-from armnn_cli.tensor_io.writing import OutputFiles, Result, Stack, encode, file_sets
+from armnn_cli.tensor_io.writing import (
+    OutputFiles,
+    Result,
+    Stack,
+    TemplateNames,
+    encode,
+    file_sets,
+    is_template,
+)
 from armnn_cli.text import printable
 
 _BINARY_FORMATS = ("npy", "npz", "raw", "png")
@@ -32,13 +43,23 @@ class Results:
         self._settings = settings
         self._positions = model.output_order
         self._tensors = [model.outputs.tensors[position] for position in self._positions]
-        self._findings = Findings(model, settings)
-        if self._findings.are_wanted:
-            _ = self._findings.labels  # A bad file is reported before the work.
+        self._recognizer = Recognizer(
+            model.session,
+            settings.labels,
+            top=settings.top,
+            min_score=settings.min_score,
+            scores=settings.scores,
+            outputs=self._positions if settings.output_names else (),
+        )
+        if settings.wants_findings:
+            self._recognizer.check()
+        self._latest: Recognition | None = None
         self._names_sources = sources.is_open_ended or len(sources.known) > 1
         self._names_sources |= len(settings.input_files) > len(model.input_order)
         self._is_terminal = sys.stdout.isatty()
-        self._accuracy = self._start_accuracy(settings.ground_truth) if settings.ground_truth else None
+        self._accuracy = (
+            self._start_accuracy(settings.ground_truth, sources) if settings.ground_truth else None
+        )
         self._prints = not (settings.no_print or settings.measures or (self._accuracy and not settings.top))
 
         self._format = settings.printed_format
@@ -47,7 +68,10 @@ class Results:
         self._archive = io.BytesIO()
         self._stack = Stack(self._archive, "npz", resources) if self._format == "npz" else None
 
-        self._files = self._start_files(sources, resources) if settings.output_files else None
+        self._writer, self._names = sources.writer, TemplateNames(keeps_existing=sources.is_open_ended)
+        self._files = self._start_files(resources) if settings.output_files else None
+        if settings.draw:
+            self._check_drawing(settings.draw)
 
     def show(self, sample: Sample, outputs: Arrays) -> None:
         if not self._prints:
@@ -56,10 +80,10 @@ class Results:
             self._stack.add(self._result(sample, outputs))
         elif self._format != "text":
             self._print(encode(self._result(sample, outputs), self._format))
-        elif self._findings.are_wanted:
+        elif self._settings.wants_findings:
             prefix = (f"{printable(sample.source)}\t" if self._names_sources else "") + _time_of(sample)
-            if lines := self._findings.lines(outputs):
-                self._print("\n".join(prefix + line for line in lines))
+            if findings := self._recognition(sample, outputs).findings:
+                self._print("\n".join(prefix + finding_line(found) for found in findings))
         else:
             pairs = zip(self._tensors, self._chosen(outputs), strict=True)
             lines = [text_line(tensor, array, self._is_terminal) for tensor, array in pairs]
@@ -71,9 +95,13 @@ class Results:
             self._files.collect(position, self._result(sample, outputs))
         elif self._files:
             self._files.replace(position, self._result(sample, outputs))
+        if self._settings.draw:
+            self._draw(self._settings.draw, position, sample, outputs)
         if self._accuracy:
-            ranked = [found.index for found in self._findings.best(outputs, 5)]
-            self._accuracy.add(sample.source, position, ranked)
+            best = self._recognizer.scores.best_classes(
+                outputs[self._recognizer.position], 5, needs_classes=True
+            )
+            self._accuracy.add(sample.source, position, [found.index for found in best])
 
     def finish(self, samples: int) -> None:
         """`samples` counts those that failed too."""
@@ -101,35 +129,64 @@ class Results:
         return list(map(real_values, arrays, self._tensors)) if self._settings.dequantize_output else arrays
 
     def _result(self, sample: Sample, outputs: Arrays) -> Result:
-        return Result(
-            sample.source, self._tensors, self._chosen(outputs), partial(self._record, sample, outputs)
-        )
+        record = partial(self._record, sample, outputs)
+        return Result(sample.source, self._tensors, self._chosen(outputs), record, self._mask_classes)
+
+    def _mask_classes(self, tensor: Tensor, array: np.ndarray) -> int | None:
+        try:
+            return self._recognizer.scores_of(self._positions[self._tensors.index(tensor)]).mask_classes(
+                array.shape
+            )
+        except ModelError:  # A picture can be written without the metadata's labels.
+            return None
+
+    def _recognition(self, sample: Sample, outputs: Arrays) -> Recognition:
+        """One result may be printed, written and drawn."""
+        if self._latest is None or self._latest.outputs is not outputs:
+            self._latest = self._recognizer.interpret(sample.arrays, outputs, sample.origin)
+        return self._latest
+
+    def _check_drawing(self, name: str) -> None:
+        from armnn_cli.tasks import drawing  # Slow to import: it brings in Pillow.
+
+        drawing.format_of(name)
+        if not is_template(name):
+            if self._names_sources:
+                raise InputError(f"{name} can hold one picture; put {{stem}} or {{index}} in its name")
+            self._writer.check(Path(name))
+
+    def _draw(self, name: str, position: int, sample: Sample, outputs: Arrays) -> None:
+        from armnn_cli.tasks import drawing
+
+        content = drawing.encoded(self._recognition(sample, outputs).draw(), drawing.format_of(name))
+        self._writer.write(self._names.path(name, position, sample.source), content)
 
     def _record(self, sample: Sample, outputs: Arrays) -> dict[str, Any]:
         record: dict[str, Any] = {"input": sample.source, "sample": sample.index}
         if seconds := sample.origin.seconds:
             record["start"], record["end"] = (round(each, 6) for each in seconds)
-        if self._settings.top:
-            return record | {"top": self._findings.records(outputs)}
-        pairs = zip(self._tensors, self._chosen(outputs), strict=True)
-        record["outputs"] = {tensor.name: plain(array) for tensor, array in pairs}
-        if self._findings.detector:
-            record["detections"] = self._findings.records(outputs)
-        elif self._findings.are_wanted:
-            record["top"] = self._findings.records(outputs)
+        if not self._settings.top:
+            pairs = zip(self._tensors, self._chosen(outputs), strict=True)
+            record["outputs"] = {tensor.name: plain(array) for tensor, array in pairs}
+        if self._settings.wants_findings or self._recognizer.detector:
+            key = "detections" if self._recognizer.detector and not self._settings.top else "top"
+            record[key] = list(map(finding_record, self._recognition(sample, outputs).findings))
         return record
 
-    def _start_files(self, sources: Sources, resources: ExitStack) -> OutputFiles:
+    def _start_files(self, resources: ExitStack) -> OutputFiles:
         form = self._settings.output_format
         sets = file_sets(self._settings.output_files, form, len(self._tensors))
-        return OutputFiles(sets, form, sources.writer, resources, keeps_existing=sources.is_open_ended)
+        return OutputFiles(sets, form, self._writer, resources, self._names)
 
-    def _start_accuracy(self, path: Path) -> Accuracy:
-        findings = self._findings
-        count = None if findings.detector else class_count(findings.tensor)
+    def _start_accuracy(self, path: Path, sources: Sources) -> Accuracy:
+        scores = self._recognizer.scores
+        count = None if self._recognizer.detector else row_length(scores.tensor)
         if count is None:
-            raise InputError(f"--ground-truth needs a classifier's scores, not {describe(findings.tensor)}")
-        return Accuracy(path, findings.labels, count)
+            raise InputError(f"--ground-truth needs a classifier's scores, not {describe(scores.tensor)}")
+        accuracy = Accuracy(path, scores.names(count, needs_classes=True), max(count, 2))
+        if self._settings.files_from is None:
+            accuracy.check_order(sources.known)
+        return accuracy
 
     def _show_accuracy(self, accuracy: Accuracy) -> None:
         total = accuracy.samples

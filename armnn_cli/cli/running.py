@@ -54,6 +54,8 @@ def read_bursts(
     decoders = ThreadPoolExecutor(min(cores, _MOST_DECODERS))
     resources.callback(decoders.shutdown, cancel_futures=True)
     limit = min(_READ_AHEAD_BYTES // max(sample_bytes, 1) + 1, _MOST_READ_AHEAD)
+    if reader.keeps_pictures:
+        limit = min(limit, cores, _MOST_DECODERS)  # Each holds a whole photo.
     items = ReadAhead(reader.stream(sources, decoders), limit)
     resources.callback(items.close)
     return _read_ahead(items)

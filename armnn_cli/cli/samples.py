@@ -44,6 +44,7 @@ def settled(item: Item) -> Sample | InputError:
 class SampleReader:
     def __init__(self, model: LoadedModel, settings: Settings) -> None:
         self._model, self._settings = model, settings
+        self.keeps_pictures = settings.draw is not None
         self._spec = SampleSpec(
             [model.inputs.tensors[position] for position in model.input_order],
             aliases=model.inputs.by_name,
@@ -53,6 +54,7 @@ class SampleReader:
             unsized=[] if settings.input_shapes else with_placeholders(model.inputs.tensors),
             resize=settings.resize,
             normalize=settings.normalize,
+            keeps_pictures=self.keeps_pictures,
             sample_rate=settings.sample_rate,
             rate_inputs=dummy.rate_inputs(model.graph, model.inputs.tensors),
             metadata=self._metadata,

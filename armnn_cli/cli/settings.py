@@ -33,6 +33,8 @@ class Settings:
     top: int | None
     labels: Path | None
     min_score: float | None
+    scores: Literal["sigmoid", "softmax"] | None
+    draw: str | None
     json: bool
     output_files: tuple[str, ...]
     output_format: str | None
@@ -104,6 +106,12 @@ class Settings:
     def has_stream(self) -> bool:
         """There are INPUT arguments, or a list of them."""
         return bool(self.inputs) or self.files_from is not None
+
+    @property
+    def wants_findings(self) -> bool:
+        """Classes or detections take the tensors' place."""
+        is_asked = self.top or self.min_score is not None or self.draw
+        return bool(is_asked or ((self.labels or self.scores) and not self.ground_truth))
 
     @property
     def resets_samples(self) -> bool:

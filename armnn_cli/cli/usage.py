@@ -42,6 +42,7 @@ def _check_needs(s: Settings) -> None:
         ("--seed", s.seed is not None, "--random", s.random or s.measures),
         ("--tolerance", s.tolerance is not None, "-A, -B or -C", s.compares),
         ("--layer-folder", s.layer_folder, "-F", s.write_layers),
+        ("--draw", s.draw, "a picture", has_data),
         ("--ground-truth", s.ground_truth, "inputs", has_data),
     ]
     for option, given, need, met in needs:
@@ -61,6 +62,8 @@ def _check_conflicts(s: Settings) -> None:
         ("--info", s.info, "--benchmark, --profile or -e", s.measures),
         ("--info", s.info, "-w, -A, -B, -C, -p, -F or --check-finite", s.output_files or s.debugs),
         ("-w -", STANDARD_STREAM in s.output_files, "other files", True),
+        ("--draw", s.draw, report, s.info or s.measures),
+        (f"--output-format {s.output_format}", prints_other_format, "--scores", s.scores),
         ("--ground-truth", s.ground_truth, report, s.info or s.measures),
         (f"--output-format {s.output_format}", prints_other_format, "--json", s.json),
         (f"--output-format {s.output_format}", prints_other_format, "--top", s.top),

@@ -51,7 +51,7 @@ class LiteRtReference:
     def _run_signature(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         named = {tensor.name: array for tensor, array in zip(self._session.inputs, arrays, strict=True)}
         results = self._interpreter.get_signature_runner(self._signature)(**named)
-        return [results[tensor.name] for tensor in self._session.outputs]
+        return [results[tensor.name] for tensor in self._session.outputs if tensor.name in results]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The ways in: `load` to run a model, `describe` to see how it would run."""
 
+from collections.abc import Sequence
 from typing import Any, get_args
 
 from armnn_cli.backends.protocol import BackendOptions
@@ -9,6 +10,7 @@ from armnn_cli.network.quantization.dynamic_range import DynamicRange
 from armnn_cli.parsers.source import Source, open_file
 from armnn_cli.runtime.entry import InputShapes, find_entry
 from armnn_cli.runtime.feedback import Feedback, Pairs
+from armnn_cli.runtime.inner_outputs import InnerOutputs
 from armnn_cli.runtime.model import Model
 from armnn_cli.runtime.plan import Assignment
 from armnn_cli.runtime.selection import Compute
@@ -24,6 +26,7 @@ def load(
     subgraph: int | None = None,
     input_shapes: InputShapes | None = None,
     feedback: Pairs | None = None,
+    inner_outputs: Sequence[str] = (),
     **options: Any,
 ) -> Session:
     """Parse, optimize and compile a .tflite file, or the `member` of a bundle, given as a path or as bytes.
@@ -31,7 +34,8 @@ def load(
     `compute` lists backend ids, best first; `options` are the fields of `BackendOptions`.
     """
     fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
-    loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed)
+    inner = InnerOutputs(inner_outputs, signature, subgraph) if inner_outputs else None
+    loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed, inner)
     return Session(loaded, find_entry(loaded.network, signature, subgraph, input_shapes))
 
 
@@ -44,11 +48,13 @@ def describe(
     subgraph: int | None = None,
     input_shapes: InputShapes | None = None,
     feedback: Pairs | None = None,
+    inner_outputs: Sequence[str] = (),
     **options: Any,
 ) -> Assignment:
     """As `load`, but it compiles nothing, and a layer that no backend takes is no error."""
     fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
-    loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed)
+    inner = InnerOutputs(inner_outputs, signature, subgraph) if inner_outputs else None
+    loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed, inner)
     entry = find_entry(loaded.network, signature, subgraph, input_shapes)
     return loaded.preview(entry)
 

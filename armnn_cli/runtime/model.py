@@ -19,6 +19,7 @@ from armnn_cli.parsers.source import Source
 from armnn_cli.runtime import forking
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.feedback import Feedback, feed_back
+from armnn_cli.runtime.inner_outputs import InnerOutputs, expose
 from armnn_cli.runtime.plan import Assignment, Plan
 from armnn_cli.runtime.program import CompiledPart
 from armnn_cli.runtime.selection import Compute, open_backends
@@ -29,7 +30,12 @@ log = logging.getLogger("armnn_cli")
 
 class Model:
     def __init__(
-        self, source: Source, compute: Compute, options: BackendOptions, feedback: Feedback | None = None
+        self,
+        source: Source,
+        compute: Compute,
+        options: BackendOptions,
+        feedback: Feedback | None = None,
+        inner: InnerOutputs | None = None,
     ) -> None:
         self.source, self.options, self._compute, self._feedback = source, options, compute, feedback
         start = perf_counter()
@@ -37,6 +43,9 @@ class Model:
             self.network = parse(source)
         if options.dynamic_range:
             dynamic_range.impose(self.network, options.dynamic_range)
+        self._inner = inner
+        if inner:
+            expose(self.network, inner)
         if feedback:
             feed_back(self.network, feedback)
         self._parse_ms = _milliseconds_since(start)
@@ -96,7 +105,11 @@ class Model:
         """The model travels as its bytes and its state, and is compiled again where it arrives."""
         content = self.network.file.to_bytes()
         options = replace(self.options, save_cached_network=False)
-        return Model, (content, self._compute, options, self._feedback), {"values": self.state.values}
+        return (
+            Model,
+            (content, self._compute, options, self._feedback, self._inner),
+            {"values": self.state.values},
+        )
 
     def __setstate__(self, saved: dict[str, Values]) -> None:
         self.state.values = saved["values"]

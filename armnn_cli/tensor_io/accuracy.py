@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -14,6 +15,8 @@ from armnn_cli.text import counted
 _NAME_AND_CLASS = [
     re.compile(pattern) for pattern in (r'(".+?"|.+?)\s*[,;\t]\s*(.+)', r"(.+?\.\w+)\s+(.+)", r"(\S+)\s+(.+)")
 ]
+_DIGITS = re.compile(r"([0-9]+)")
+_CLASS_TITLE = re.compile(r"(?<![a-z])(name|index)\W*$", re.IGNORECASE)
 _CLASS_NUMBER = re.compile(r"(\d{1,9})(\.0*)?")
 
 
@@ -29,9 +32,21 @@ class Accuracy:
         self._read()
         self.samples = self.top1 = self.top5 = 0
 
-    @property
-    def is_in_order(self) -> bool:
-        return bool(self._in_order)
+    def check_order(self, names: Sequence[str]) -> None:
+        """Classes without names may follow the order of the names' characters, or of their numbers."""
+        for earlier, later in pairwise(names) if self._in_order else ():
+            parts = zip(_DIGITS.split(earlier), _DIGITS.split(later), strict=False)
+            first, second = next((pair for pair in parts if pair[0] != pair[1]), ("", ""))
+            if (
+                first.isdecimal()
+                and second.isdecimal()
+                and int(first) > int(second)
+                and first <= f"{second}~"
+            ):
+                raise InputError(
+                    f"{earlier} comes before {later}, which may not be the order of {self._path}; "
+                    "put a file name before each class, or give the order with --files-from"
+                )
 
     def add(self, name: str, position: int, ranked: Sequence[int]) -> None:
         """Count the sample at `position` in the whole set, whose best classes are `ranked`."""
@@ -65,14 +80,20 @@ class Accuracy:
 
     def _read(self) -> None:
         lines = _lines_of_array(self._path) if self._path.suffix == ".npy" else read_lines(self._path)
-        rows = [(number, line) for number, line in enumerate(lines, 1) if line]
-        for row, (number, line) in enumerate(rows):
-            name, truth = self._parse(line)
-            if truth is None and row == 0 and len(rows) > 1:
-                continue  # A header.
-            place = f"{self._path}: line {number}"
+        rows = [
+            (number, line, *self._parse(line)) for number, line in enumerate(lines, 1) if line.strip(",;")
+        ]
+        header = rows.pop(0)[1] if len(rows) > 1 and rows[0][3] is None else ""
+        for number, line, _, cell in rows:
+            if cell is None:
+                expected = "a class number or a known label"
+                raise InputError(f"{self._path}: line {number}: expected {expected}, got {line[:60]!r}")
+        are_labels = self._are_labels([str(row[3]) for row in rows], header)
+        for number, _, name, cell in rows:
+            place, index = f"{self._path}: line {number}", _index(str(cell))
+            truth = self._by_label.get(str(cell)) if are_labels or index is None else index
             if truth is None:
-                raise InputError(f"{place}: expected a class number or a known label, got {line[:60]!r}")
+                raise InputError(f"{place}: there is no label {cell!r}")
             if truth >= self._class_count:
                 raise InputError(f"{place}: expected a class in 0..{self._class_count - 1}, got {truth}")
             if name is None:
@@ -82,18 +103,41 @@ class Accuracy:
         if bool(self._in_order) == bool(self._by_name):
             raise InputError(f"{self._path}: expected a class on every line, or a file name and a class")
 
-    def _parse(self, line: str) -> tuple[str | None, int | None]:
-        if (truth := self._class(line)) is not None:
-            return None, truth
+    def _are_labels(self, cells: list[str], header: str) -> bool:
+        """Whether the numerals among the true classes are labels, as those of a model of digits may be."""
+        indices = {cell: index for cell in cells if (index := _index(cell)) is not None}
+        if all(self._by_label.get(cell, index) == index for cell, index in indices.items()):
+            return False
+        if title := _CLASS_TITLE.search(header):
+            return title[1].lower() == "name"
+        if not all(cell in self._by_label for cell in indices):
+            return False
+        if len(set(cells)) > len(indices) or max(indices.values()) >= self._class_count:
+            return True
+        raise InputError(
+            f"{self._path}: its numbers may be labels or indices, as some labels are numerals; "
+            "put a header above them: 'name' for labels, or 'index'"
+        )
+
+    def _parse(self, line: str) -> tuple[str | None, str | None]:
+        """The file's name, if there is one, and the class as it is written."""
+        if (cell := self._class(line)) is not None:
+            return None, cell
         for pattern in _NAME_AND_CLASS:
-            if (row := pattern.fullmatch(line)) and (truth := self._class(row[2])) is not None:
-                return PurePath(unquoted(row[1]).replace("\\", "/")).as_posix(), truth
+            if (row := pattern.fullmatch(line)) and (cell := self._class(row[2])) is not None:
+                return PurePath(unquoted(row[1]).replace("\\", "/")).as_posix(), cell
         return None, None
 
-    def _class(self, cell: str) -> int | None:
+    def _class(self, cell: str) -> str | None:
         cell = unquoted(cell)
-        number = _CLASS_NUMBER.fullmatch(cell)
-        return int(number[1]) if number else self._by_label.get(cell)
+        if cell in self._by_label:
+            return cell
+        return None if (index := _index(cell)) is None else str(index)
+
+
+def _index(cell: str) -> int | None:
+    number = _CLASS_NUMBER.fullmatch(cell)
+    return int(number[1]) if number else None
 
 
 def _lines_of_array(path: Path) -> list[str]:

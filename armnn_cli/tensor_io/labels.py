@@ -1,15 +1,46 @@
-"""Label files: a name on each line, numbered lines, or JSON."""
+"""Label files: a name on each line, numbered lines, a class map, TensorFlow's label map, or JSON."""
 
+import csv
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from armnn_cli.errors import InputError
 from armnn_cli.tensor_io.files import file_errors
+from armnn_cli.tensor_io.tables import delimiter_of
 
+_NUMBER = re.compile(r"\d{1,6}")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[,;:\t]\s*|\s+)(\S.*)")
+_NAME_COLUMNS = ("display_name", "displayname", "name", "class_name", "label", "class", "category")
+_NO_CLASS = re.compile(r"\?*|_*(background|bg|unlabell?ed|n/a)_*", re.IGNORECASE)
+_LABEL_MAP = re.compile(r"^item\s*:?\s*\{", re.MULTILINE)
+_LABEL_MAP_TOKEN = re.compile(r"""#.*|([{}])|\b(\w+)\s*:\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+)""")
+
+
+@dataclass(frozen=True)
+class Labels:
+    names: Sequence[str]
+    """Empty where a class has no name."""
+    origin: str
+
+    def for_classes(self, count: int) -> Sequence[str]:
+        """Item n names class n. Labels that could be shifted against the classes are refused."""
+        names = self.names
+        if len(names) in (0, count):
+            return names
+        if len(names) == count + 1 and (_NO_CLASS.fullmatch(names[0]) or names[0].lower() in _NAME_COLUMNS):
+            return names[1:]
+        if len(named := [name for name in names if name]) == count:
+            return named
+        hints = {
+            count - 1: "; is a first line such as 'background' missing?",
+            count + 1: "; is the first extra?",
+        }
+        problem = f"expected {count:,} labels, one for each class, but {self.origin} has {len(names):,}"
+        raise InputError(problem + hints.get(len(names), ""))
 
 
 def read_lines(path: Path) -> list[str]:
@@ -26,39 +57,94 @@ def unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
-def read_labels(path: Path) -> list[str]:
-    """Item n names class n. It is empty for a class that has no name."""
+def read_labels(path: Path) -> Labels:
+    """Where the file numbers its names, they stand at those numbers."""
     lines = read_lines(path)
+    text, suffix = "\n".join(lines), path.suffix.lower()
     if not any(lines):
         raise InputError(f"{path} holds no labels")
-    if any("\N{REPLACEMENT CHARACTER}" in line for line in lines):
+    if "\N{REPLACEMENT CHARACTER}" in text:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
-    if path.suffix.lower() == ".json":
-        return _from_json("\n".join(lines), path)
-    return _from_numbered(lines) or [unquoted(line) for line in lines]
+    if suffix == ".json":
+        return Labels(_from_json(text, path), str(path))
+    if suffix == ".pbtxt" or _LABEL_MAP.search(text):
+        return Labels(_from_label_map(text, path), str(path))
+    names = _from_class_map(lines, suffix in (".csv", ".tsv")) or _from_numbered(lines)
+    return Labels(names or [unquoted(line) for line in lines], str(path))
 
 
-def labels_for_classes(labels: Sequence[str], count: int, origin: str) -> Sequence[str]:
-    """Refuse labels that would be shifted against the classes, as a missing `background` does."""
-    if len(labels) == count:
-        return labels
-    if len(named := [label for label in labels if label]) == count:
-        return named
-    hints = {count - 1: "; is a first line such as 'background' missing?", count + 1: "; is the first extra?"}
-    hint = hints.get(len(labels), "")
-    raise InputError(f"expected {count:,} labels, one for each class, but {origin} has {len(labels):,}{hint}")
+def _from_class_map(lines: list[str], is_sheet: bool) -> list[str] | None:
+    """A table such as YAMNet's `index,mid,display_name`. The names are under their title, or last."""
+    filled = [line for line in lines if line.strip(",;\t")]
+    delimiter = delimiter_of(filled[0]) if filled else None
+    if delimiter is None:
+        return None
+    try:
+        rows = [
+            [cell.strip() for cell in row]
+            for row in csv.reader(filled, delimiter=delimiter, skipinitialspace=True)
+        ]
+    except csv.Error:
+        return None
+    header = [cell.lower().replace(" ", "_") for cell in rows[0]]
+    titled = [header.index(name) for name in _NAME_COLUMNS if name in header]
+    if len({len(row) for row in rows}) > 1 or len(rows) < 2:
+        return None
+    is_numbered = [all(_NUMBER.fullmatch(row[place]) for row in rows[1:]) for place in range(len(header))]
+    has_header = bool(titled) or any(
+        is_numbered[place] and not _NUMBER.fullmatch(cell) for place, cell in enumerate(header)
+    )
+    if not (is_sheet or has_header):
+        return None
+    columns = list(zip(*rows[has_header:], strict=True))
+    texts = [
+        place for place in reversed(range(len(columns))) if any(columns[place]) and not is_numbered[place]
+    ]
+    chosen = next(iter([*(place for place in titled if place in texts), *texts, *titled]), len(columns) - 1)
+    numbers = (
+        list(map(int, columns[place]))
+        for place in range(len(columns))
+        if is_numbered[place] and place != chosen
+    )
+    indices = next(filter(_count_classes, numbers), range(len(columns[chosen])))
+    return _by_number(dict(zip(indices, columns[chosen], strict=True)))
+
+
+def _count_classes(numbers: list[int]) -> bool:
+    """They start at 0 or 1, with no repeats and few gaps. Those of `20 km/h` and `30 km/h` do not."""
+    return min(numbers) <= 1 and len(set(numbers)) == len(numbers) and max(numbers) <= 2 * len(numbers)
 
 
 def _from_numbered(lines: list[str]) -> list[str] | None:
-    """Lines such as `3 cat`, perhaps under a header. Names like `20 km/h` do not count up from 0."""
+    """Lines such as `3 cat`, perhaps under a header."""
     matches = [_NUMBERED.fullmatch(line) for line in lines if line]
     rows = [match for match in matches if match]
     numbers = [int(row[1]) for row in rows]
-    if not rows or not all(matches[1:]) or min(numbers) > 1 or len(set(numbers)) < len(numbers):
-        return None
-    if max(numbers) >= 2 * len(numbers) or (not matches[0] and min(numbers) == 1):
+    if (
+        not rows
+        or not all(matches[1:])
+        or not _count_classes(numbers)
+        or (not matches[0] and min(numbers) == 1)
+    ):
         return None
     return _by_number({number: unquoted(row[2]) for number, row in zip(numbers, rows, strict=True)})
+
+
+def _from_label_map(text: str, path: Path) -> list[str]:
+    """The `item { id: 1 name: "cat" }` of TensorFlow's Object Detection API, where 0 is the background."""
+    items: list[dict[str, str]] = []
+    depth = 0
+    for token in _LABEL_MAP_TOKEN.finditer(text):
+        brace, field, value = token.groups()
+        depth += {"{": 1, "}": -1}.get(brace, 0)
+        if brace == "{" and depth == 1:
+            items.append({})
+        elif field and depth == 1:
+            items[-1][field] = re.sub(r"\\(['\"\\])", r"\1", value[1:-1]) if value[0] in "'\"" else value
+    names = {item.get("id", ""): item.get("display_name") or item.get("name", "") for item in items}
+    if depth or not names or not all(map(_NUMBER.fullmatch, names)) or len(names) < len(items):
+        raise InputError(f"{path}: expected a label map whose items each have an id of their own")
+    return _by_number({int(number): name for number, name in names.items()})
 
 
 def _from_json(text: str, path: Path) -> list[str]:
@@ -69,7 +155,9 @@ def _from_json(text: str, path: Path) -> list[str]:
         raise InputError(f"{path}: invalid JSON: {error}") from error
     if isinstance(names, dict):
         names = names.get("id2label", names)
-    if isinstance(names, dict) and names and all(re.fullmatch(r"\d{1,6}", key) for key in names):
+    if isinstance(names, dict) and all(isinstance(number, int) for number in names.values()):
+        names = {str(number): name for name, number in names.items()}  # Keras's class_indices.
+    if isinstance(names, dict) and names and all(map(_NUMBER.fullmatch, names)):
         names = _by_number({int(key): name for key, name in names.items()})
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InputError(f'{path}: expected a list of names, or an object such as {{"0": "cat"}}')

@@ -9,7 +9,7 @@ from PIL import Image
 from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.tensor_io.layout import COLOUR_MODES, picture_layout
-from armnn_cli.tensor_io.ranking import class_map
+from armnn_cli.tensor_io.masks import class_colour, class_map
 from armnn_cli.tensor_io.spec import describe
 from armnn_cli.tensor_io.values import is_quantized, real_values
 
@@ -19,8 +19,8 @@ _OVERSHOOT = 0.25
 """How far beyond a range, as a share of it, a generated picture may stray and still be taken as in it."""
 
 
-def png_bytes(tensor: Tensor, array: np.ndarray) -> bytes:
-    mask = class_map(tensor, array)
+def png_bytes(tensor: Tensor, array: np.ndarray, classes: int | None) -> bytes:
+    mask = class_map(tensor, array, classes)
     picture = _picture(tensor, array) if mask is None else _mask(tensor, mask)
     content = io.BytesIO()
     picture.save(content, "PNG")
@@ -34,14 +34,7 @@ def _mask(tensor: Tensor, classes: np.ndarray) -> Image.Image:
     if classes.max() > 255:
         return Image.fromarray(classes.astype(np.uint16))
     picture = Image.fromarray(classes.astype(np.uint8))
-    # A class's bits are dealt out to red, green and blue in turn, from the top bit down.
-    picture.putpalette(
-        [
-            sum((index >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3))
-            for index in range(256)
-            for channel in range(3)
-        ]
-    )
+    picture.putpalette([part for index in range(256) for part in class_colour(index)])
     return picture
 
 

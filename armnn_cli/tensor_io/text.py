@@ -107,7 +107,8 @@ def _blocks_of_lines(stream: io.BufferedReader) -> Iterator[str]:
 
 def _split_headings(blocks: Iterator[str]) -> tuple[list[str], int, str]:
     """The titles, headers and comments; the number of the first line of values; and the rest of its block."""
-    headings, number = [], 1
+    headings: list[str] = []
+    number = 1
     for block in blocks:
         for found in re.finditer(r".*\n|.+", block):
             line = found[0].rstrip("\n")

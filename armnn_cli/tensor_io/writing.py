@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -40,9 +40,11 @@ class Result:
     arrays: Arrays
     record: Callable[[], dict[str, Any]]
     """Makes what `--json` prints."""
+    mask_classes: Callable[[Tensor, np.ndarray], int | None]
+    """How many classes an output has, if it is known to be a mask."""
 
     def only(self, position: int) -> "Result":
-        return Result(self.source, [self.tensors[position]], [self.arrays[position]], self.record)
+        return replace(self, tensors=[self.tensors[position]], arrays=[self.arrays[position]])
 
 
 def format_of_output(name: str, chosen: str | None) -> str:
@@ -65,7 +67,7 @@ def encode(result: Result, form: str) -> bytes:
 
             if len(pairs) > 1:
                 raise InputError(f"a PNG holds one output, and there are {len(pairs)}; choose one with -o")
-            return png_bytes(*pairs[0])
+            return png_bytes(*pairs[0], result.mask_classes(*pairs[0]))
         case "json":
             text = encoding.json_line(result.record())
         case "csv":
@@ -152,6 +154,26 @@ def file_sets(names: Sequence[str], form: str | None, outputs: int) -> list[Sequ
     return sets
 
 
+class TemplateNames:
+    """Fills in `{stem}` and `{index}`, and sees that no result takes the place of another."""
+
+    def __init__(self, keeps_existing: bool) -> None:
+        """With `keeps_existing`, a name replaces no file, which may be an input."""
+        self._keeps_existing = keeps_existing
+        self._taken: set[Path] = set()
+
+    def path(self, template: str, index: int, source: str) -> Path:
+        stem = "stdin" if source == "-" else Path(source).stem
+        path = Path(template.replace("{index}", str(index)).replace("{stem}", stem))
+        if "{index}" not in template:
+            if path in self._taken:
+                raise InputError(f"two results would be written to {path}; put {{index}} in the name")
+            self._taken.add(path)
+        if self._keeps_existing and is_template(template) and path.exists():
+            raise InputError(f"will not write over {path}: the list of inputs has not ended, and may name it")
+        return path
+
+
 class OutputFiles:
     """Inference k goes to set k of the files, wrapping round. Files appear when `resources` closes."""
 
@@ -161,14 +183,12 @@ class OutputFiles:
         form: str | None,
         writer: FileWriter,
         resources: ExitStack,
-        keeps_existing: bool,
+        names: TemplateNames,
     ) -> None:
-        """With `keeps_existing`, a name made from a template replaces no file, which may be an input."""
-        self._keeps_existing = keeps_existing
+        self._names = names
         self._sets, self._form, self._writer, self._resources = sets, form, writer, resources
         self._open: dict[Path, Stack | _Sequence] = {}
         self._latest: dict[Path, Result] = {}
-        self._named_after: set[Path] = set()
 
     def collect(self, index: int, result: Result) -> None:
         """Add the result to whatever its files already hold."""
@@ -203,21 +223,10 @@ class OutputFiles:
         for position, name in enumerate(names):
             part = result if len(names) == 1 else result.only(position)
             if is_template(name):
-                self._write_now(self._fill_in(name, index, result.source), part)
+                self._write_now(self._names.path(name, index, result.source), part)
             else:
                 fixed.append((Path(name), part))
         return fixed
-
-    def _fill_in(self, template: str, index: int, source: str) -> Path:
-        stem = "stdin" if source == "-" else Path(source).stem
-        path = Path(template.replace("{index}", str(index)).replace("{stem}", stem))
-        if "{index}" not in template:
-            if path in self._named_after:
-                raise InputError(f"two results would be written to {path}; put {{index}} in the name")
-            self._named_after.add(path)
-        if self._keeps_existing and path.exists():
-            raise InputError(f"will not write over {path}: the list of inputs has not ended, and may name it")
-        return path
 
     def _write_now(self, path: Path, result: Result) -> None:
         with ExitStack() as resources:

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests import metadata_builder as described
 from tests.cli import models
 from tests.cli.helpers import fail, npy, records, run, succeed
 from tests.cli.models import write
-from tests.model_builder import ModelBuilder
+from tests.model_builder import ModelBuilder, tensor
 
 LABELS = ["ant", "bee, worker", "cat", "dog"]
 SCORES = "0.125 0.5 0.25 0.125"
@@ -43,6 +44,13 @@ def test_labels_come_from_the_metadata_unless_a_file_is_given():
         ("l.txt", "0  ant\n1  bee, worker\n2  cat\n3  dog"),
         ("l.txt", "0:ant\n3:dog\n1:bee, worker\n2:cat"),
         ("l.csv", 'index,name\n0,ant\n1,"bee, worker"\n2,cat\n3,dog'),
+        ("l.txt", "1 ant\n2 bee, worker\n3 cat\n4 dog"),
+        ("l.txt", "???\nant\nbee, worker\ncat\ndog"),
+        ("l.csv", 'index,mid,display_name\n0,/m/a,ant\n1,/m/b,"bee, worker"\n2,/m/c,cat\n3,/m/d,dog'),
+        ("l.txt", "id\tname\tsize\n4\tdog\tbig\n1\tant\ttiny\n2\tbee, worker\ttiny\n3\tcat\tsmall"),
+        ("l.csv", '/m/a,ant\n/m/b,"bee, worker"\n/m/c,cat\n/m/d,dog'),
+        ("l.csv", "name;r;g\nant;0;0\nbee, worker;128;0\ncat;0;128\ndog;128;128\n;;"),
+        ("l.json", '{"ant": 0, "cat": 2, "bee, worker": 1, "dog": 3}'),
         ("l.json", '["ant", "bee, worker", "cat", "dog"]'),
         ("l.json", '{"id2label": {"1": "bee, worker", "0": "ant", "2": "cat", "3": "dog"}}'),
     ],
@@ -97,6 +105,88 @@ def test_detections_are_labelled():
     assert result.stdout == "1\t0.7500\t0.500 0.000 1.000 1.000\tdog\n"
 
 
+LABEL_MAP = """item { id: 2 name: '/m/b' display_name: "dog" keypoints { id: 1 label: "nose" } }
+item {  # id: 7
+  name: 'cat'
+  id: 1
+}"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["???\ncat\ndog", "__background__\ncat\ndog", "1 cat\n2 dog", "0 background\n1 cat\n2 dog", LABEL_MAP],
+)
+def test_a_detectors_labels_are_not_shifted(text):
+    [record] = records(models.detector(), "-", "--labels", write("l.txt", text), stdin="0 0.5 0  0 0 0.75")
+    assert [found["label"] for found in record["detections"]] == ["dog", "cat"]
+
+
+@pytest.mark.parametrize("text", ["cat", "ant\ncat\ndog"])
+def test_a_detector_needs_a_label_for_each_class(text):
+    assert "expected 2 labels" in fail(models.detector(), "--labels", write("l.txt", text))
+
+
+def test_labels_from_1_may_have_gaps():
+    result = succeed(
+        models.echo(), "-", "--top", 1, "--labels", write("l.txt", "1 a\n2 b\n4 d"), stdin="0 0 0 1"
+    )
+    assert result.stdout == "3\t1.0000\td\n"
+
+
+def test_logits_as_confidences():
+    model = models.echo((1, 3))
+    assert (
+        succeed(model, "-", "--scores", "sigmoid", "--min-score", 0.25, stdin="-6 -0.2 -3").stdout
+        == "1\t0.4502\n"
+    )
+    assert succeed(model, "-", "--scores", "softmax", "--top", 1, stdin="900 900 -5").stdout == "0\t0.5000\n"
+
+
+def test_one_score_with_two_labels():
+    command = models.echo((1, 1)), "-", "--labels", write("l.txt", "cat\ndog")
+    assert succeed(*command, stdin="0.25").stdout == "0\t0.7500\tcat\n1\t0.2500\tdog\n"
+    assert "--scores sigmoid" in fail(*command, stdin="-3")
+    assert succeed(*command, "--scores", "sigmoid", "--top", 1, stdin="0.25").stdout == "1\t0.5622\tdog\n"
+    assert succeed(*command[:2], "--top", 1, stdin="0.25").stdout == "0\t0.2500\n"
+    result = succeed(*command[:2], "--ground-truth", write("t.txt", "0\n0\n1"), stdin="0.1 0.9 0.8")
+    assert result.stdout.startswith("top-1 accuracy: 66.67%")
+
+
+def test_a_logit_between_0_and_1_is_no_probability():
+    model = ModelBuilder()
+    name = models.save(
+        model.build(model.op("FULLY_CONNECTED", [model.input((1, 1)), [[1.0]], None], tensor((1, 1))))
+    )
+    assert "--scores sigmoid" in fail(name, "-", "--labels", write("l.txt", "cat\ndog"), stdin="0.25")
+
+
+@pytest.mark.parametrize("planar", [False, True])
+def test_three_labels_make_three_channels_a_mask(planar):
+    classes = np.array([[0, 0, 2, 0, 0]] * 2)
+    scores = np.eye(3, dtype=np.float32)[classes].transpose((2, 0, 1) if planar else (0, 1, 2))[np.newaxis]
+    command = models.echo(scores.shape), write("x.npy", npy(scores))
+    assert "name them with --labels" in fail(*command, "--top", 1)
+    result = succeed(*command, "--labels", write("l.txt", "background\nant\nbee"), "-w", "y.png")
+    assert result.stdout == "0\t0.8000\tbackground\n2\t0.2000\tbee\n"
+    assert np.array_equal(Image.open("y.png"), classes)
+
+
+def test_a_mask_of_one_score_for_each_pixel():
+    result = succeed(
+        models.echo((1, 2, 2, 1)), "-", "--labels", write("l.txt", "wall\nperson"), stdin=".1 .9 .6 .7"
+    )
+    assert result.stdout == "1\t0.7500\tperson\n0\t0.2500\twall\n"
+
+
+def test_a_mask_needs_a_label_for_each_class():
+    model = ModelBuilder()
+    name = models.save(
+        model.build(model.op("ARG_MAX", [model.input((1, 2, 2, 5)), 3], tensor((1, 2, 2), "int32")))
+    )
+    assert "expected 5 labels" in fail(name, "--labels", write("l.txt", "a\nb\nc\nd"))
+    assert succeed(name, "--labels", write("l.txt", "a\nb\nc\nd\ne\nvoid")).stdout == "0\t1.0000\ta\n"
+
+
 def test_a_detector_known_by_its_metadata():
     model = ModelBuilder()
     model.output(*(model.op("ABS", [model.input(shape)]) for shape in [(1, 1), (1, 1, 4), (1, 1)]))
@@ -144,6 +234,50 @@ def test_accuracy(labelled_set, name, content):
 )
 def test_faulty_ground_truth(labelled_set, content, cause):
     assert cause in fail(*labelled_set, "--ground-truth", write("truth.txt", content))
+
+
+def test_classes_in_order_need_an_order_that_is_certain():
+    names = [
+        write(f"set/img{number}.txt", scores) for number, scores in ((1, "1 0"), (2, "0 1"), (10, "1 0"))
+    ]
+    command = models.echo((1, 2)), "--ground-truth", write("truth.txt", "0\n1\n0")
+    assert "img10.txt comes before set/img2.txt" in fail(*command, "set")
+    assert "--files-from" in fail(*command, *sorted(names))
+    assert records(*command, *names)[0]["top1"] == 1
+    assert records(*command, "--files-from", write("list", "\n".join(sorted(names))))[0]["top1"] == 1 / 3
+
+
+@pytest.mark.parametrize(
+    ("labels", "truth"),
+    [
+        ("1 0 2", "name 1 0 2"),
+        ("1 0 2", "index 0 1 2"),
+        ("10 20 30", "10 20 30"),
+        ("1 2 3", "1 2 3"),
+        ("1 2 3", "0 1 2"),
+        ("0 1 2", "0 1 2"),
+        ("1 0 x", "1 0 x"),
+    ],
+)
+def test_labels_that_are_numerals(labels, truth):
+    files = [write(name, "\n".join(text.split())) for name, text in (("l.txt", labels), ("t.txt", truth))]
+    [record] = records(
+        models.echo((3,)), "-", "--labels", files[0], "--ground-truth", files[1], stdin="1 0 0 0 1 0 0 0 1"
+    )
+    assert record["top1"] == 1
+
+
+def test_numerals_that_may_be_labels_or_indices():
+    numerals = write("l.txt", "1\n0\n2")
+    assert "labels or indices" in fail(
+        models.echo((3,)), "-", "--labels", numerals, "--ground-truth", numerals
+    )
+
+
+def test_scored_samples_are_independent():
+    command = models.accumulator(), write("x.npy", npy(np.float32([[0.3], [0.3]]))), "--split"
+    assert records(*command, "--ground-truth", write("t.txt", "0\n0"))[0]["top1"] == 1
+    assert records(*command, "--ground-truth", "t.txt", "--keep-state")[0]["top1"] == 0.5
 
 
 def test_a_bad_file_does_not_shift_the_true_classes(labelled_set):

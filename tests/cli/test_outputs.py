@@ -3,12 +3,14 @@
 import io
 import json
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import armnn_cli
 from tests.cli import models
 from tests.cli.helpers import fail, npy, records, run, succeed, values
 from tests.cli.models import write
@@ -183,3 +185,14 @@ def test_outputs_of_one_name_are_told_apart():
     outputs = [model.op(op, [x], tensor((1,), name="y")) for op in ("ABS", "NEG")]
     [record] = records(models.save(model.build(*outputs)), "-", stdin="2")
     assert record["outputs"] == {"y": [2], "y_1": [-2]}
+
+
+def test_an_inner_tensor_as_an_output():
+    model = ModelBuilder()
+    inner = model.op("ADD", [model.input((1, 2)), 1.0], tensor((1, 2), name="dense/embedding"))
+    name = models.save(model.build(model.op("MUL", [inner, 2.0], tensor((1, 2), name="y"))))
+    result = succeed(name, "-", "-o", "dense/embedding,y", "-A", "-B", "CpuRef", stdin="1 2")
+    assert result.stdout == "dense/embedding: 2.0 3.0\ny: 4.0 6.0\n"
+    assert "the model has 'y', and inside it 'dense/embedding'" in fail(name, "-o", "embedding")
+    session = pickle.loads(pickle.dumps(armnn_cli.load(name, "CpuRef", inner_outputs=["dense/embedding"])))
+    assert [array.tolist() for array in session.run([[1, 2]])] == [[[4, 6]], [[2, 3]]]
