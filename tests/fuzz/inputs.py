@@ -50,7 +50,7 @@ def try_input(rng, compute):
         path = Path(folder, name)
         path.write_bytes(choose(rng, [mutate_bytes, mutate_bytes, _insert_word])(rng, content))
         if suffix == "labels":
-            assert all(isinstance(label, str) for label in read_labels(path))
+            assert all(isinstance(label, str) for label in read_labels(path).names)
             return
         for (array,) in read_file(path, _spec(rng, tensor)):
             assert (array.dtype, array.shape[1:]) == (tensor.dtype, SHAPE[1:])
