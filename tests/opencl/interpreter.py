@@ -61,6 +61,7 @@ OPERATIONS = {
     "logistic": lambda a: 1 / (1 + np.exp(-a)),
     "mul_hi": lambda a, b: (a.astype(np.int64) * b) >> 32,
     "high_mul": lambda a, b: (a.astype(np.int64) * b + 2**30) >> 31,
+    "scale_down": lambda a, b: (a.astype(np.int64) * 2 >> -b) + 1 >> 1,
     "floored_fma": _floored_fma,
     "exact_mul": operator.mul,
     "select": np.where,

@@ -165,7 +165,7 @@ def test_float_functions_over_their_whole_range():
         np.testing.assert_allclose(got, expected, rtol=2e-6, atol=floor, err_msg=op)
 
 
-@pytest.mark.parametrize("name", ["avx512_vnni", "neon_dot", "plain"])
+@pytest.mark.parametrize("name", ["avx512_vnni", "neon", "neon_dot", "neon_i8mm", "plain"])
 def test_code_for_other_processors(name, monkeypatch):
     """Their shapes of blocks and of packed weights, with plain arithmetic for missing instructions."""
     processor = Processor(5, INSTRUCTION_SETS[name])

@@ -26,9 +26,16 @@ def sums_around_ties(factors, reach, steps=300):
 
 
 @pytest.mark.parametrize(
-    ("rule", "has_doubles"), [("twice", True), ("wide", True), ("real", True), ("real", False)]
+    ("rule", "abilities"),
+    [
+        ("twice", Abilities()),
+        ("twice", Abilities(multiplies_high=True)),
+        ("wide", Abilities()),
+        ("real", Abilities(has_doubles=True)),
+        ("real", Abilities()),
+    ],
 )
-def test_requantization(rule, has_doubles):
+def test_requantization(rule, abilities):
     rng = np.random.default_rng(0)
     for draw in range(120):
         reach = [2**12, 2**22, 2**29, INT_MAX - 2**20][draw % 4]
@@ -42,7 +49,7 @@ def test_requantization(rule, has_doubles):
         (channel,), total = coordinates((CHANNELS,)), bounded("total", -reach, reach)
         evaluate = Evaluation(Memory(), [channel])
         evaluate.known[total] = sums.astype(np.int32)
-        results = evaluate(requantized(total, requantization, Abilities(has_doubles), channel))
+        results = evaluate(requantized(total, requantization, abilities, channel))
         np.testing.assert_array_equal(results, requantization(sums))
 
 

@@ -8,12 +8,28 @@ from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+CPU_ROOT = Path("/sys/devices/system/cpu")
 
 
 def usable_cpus() -> int:
-    """The processors that `taskset` allows, or fewer under a cgroup's quota."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min([allowed, *map(math.ceil, _cgroup_quotas())]))
+    """The processors that `taskset` allows and that are worth using, or fewer under a cgroup's quota."""
+    return max(1, min([len(_worth_using()), *map(math.ceil, _cgroup_quotas())]))
+
+
+def unevenness() -> float:
+    """How many times as fast the average of them is as the slowest."""
+    speeds = _worth_using().values()
+    return sum(speeds) / len(speeds) / min(speeds)
+
+
+def _worth_using() -> dict[int, int]:
+    """Speeds by processor. Slow ones are left out if the others, alone, would finish equal shares sooner."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    speeds = {cpu: int(_read(CPU_ROOT / f"cpu{cpu}/cpu_capacity") or 1) for cpu in allowed}
+    least = max(
+        set(speeds.values()), key=lambda least: least * sum(speed >= least for speed in speeds.values())
+    )
+    return {cpu: speed for cpu, speed in speeds.items() if speed >= least}
 
 
 def features() -> str:
@@ -31,13 +47,13 @@ def thread_ids() -> set[int]:
 
 
 def spread(threads: Sequence[int]) -> None:
-    """Give each thread its own share of the allowed processors.
+    """Give each thread its own share of the processors in use.
 
     Left alone, workers that wake for a millisecond often queue on one core. With fewer threads than
     processors a share has several, so that the scheduler can still keep processes apart.
     """
     if threads and hasattr(os, "sched_setaffinity"):
-        for thread, share in zip(threads, shares(os.sched_getaffinity(0), len(threads)), strict=True):
+        for thread, share in zip(threads, shares(set(_worth_using()), len(threads)), strict=True):
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(thread, share)
 

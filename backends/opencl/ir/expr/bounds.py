@@ -55,6 +55,11 @@ def bounds(node: Expr) -> Bounds:
             shift = int.__lshift__ if node.op == "shift_left" else int.__rshift__
             ends = [shift(value, places) for value in _ends(args[0]) for places in _ends(args[1])]
             return min(ends), max(ends)
+        case "scale_down" if args[1].high <= 0:
+            ends = [
+                (value + (1 << -power >> 1)) >> -power for value in _ends(args[0]) for power in _ends(args[1])
+            ]
+            return min(ends), max(ends)
         case "and" if args[1].low >= 0:
             return 0, args[1].high
         case "clz":

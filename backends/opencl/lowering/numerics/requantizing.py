@@ -22,7 +22,7 @@ def requantized(value: Expr, rule: Requantization, abilities: Abilities, channel
     if abilities.rounds_down and _suits_floats(value, rule, offset=0):
         steps = _twice_in_floats(cast(value, "int"), rule, channel, signed)
     elif rule.rescale.rule == "twice":
-        steps = _twice(cast(value, "int"), rule.rescale, channel, rule.zero_point, signed)
+        steps = _twice(cast(value, "int"), rule.rescale, channel, rule.zero_point, signed, abilities)
     elif rule.rescale.rule == "wide":
         steps = _wide(value, rule.rescale, channel) + rule.zero_point
     elif (rule.rescale.factor == 1).all():
@@ -38,7 +38,7 @@ def rescaled(value: Expr, rescale: Rescale, channel: Expr = NO_CHANNEL) -> Expr:
     """For the rules `twice` and `wide`."""
     if rescale.rule == "wide":
         return _wide(value, rescale, channel)
-    return _twice(cast(value, "int"), rescale, channel, offset=0, signed=True)
+    return _twice(cast(value, "int"), rescale, channel, offset=0, signed=True, abilities=Abilities())
 
 
 def shifted_right(
@@ -48,15 +48,22 @@ def shifted_right(
     places = np.asarray(places, np.int64)
     if not places.any():
         return value + offset
-    if signed and value.low < 0:
-        sign = value >> 31
-        value = value + (sign if places.all() else sign & looked_up(np.where(places, -1, 0), channel))
+    if signed:
+        value = _ties_away(value, places, channel)
     # One addition takes care of both the rounding and the offset. If it could overflow, it comes later.
     addend = (abs(offset) + 1) << int(places.max())
     last = places if max(-value.low, value.high) + addend <= INT_MAX else np.minimum(places, 1)
     if last is not places:
         value = value >> looked_up(places - last, channel)
     return (value + looked_up((offset << last) + ((1 << last) >> 1), channel)) >> looked_up(last, channel)
+
+
+def _ties_away(value: Expr, places: np.ndarray, channel: Expr) -> Expr:
+    """Lowers negative values by one, so that a shift which rounds ties up takes theirs down."""
+    if value.low >= 0:
+        return value
+    sign = value >> 31
+    return value + (sign if places.all() else sign & looked_up(np.where(places, -1, 0), channel))
 
 
 def shifted_right_by(value: Expr, places: Expr) -> Expr:
@@ -72,7 +79,9 @@ def nearest_from_halves(halves: Expr, lowest: int, highest: int, offset: int) ->
     return clamp(shifted_right(cast(bounded, "int"), 1, offset=offset), lowest, highest)
 
 
-def _twice(value: Expr, rescale: Rescale, channel: Expr, offset: int, signed: bool) -> Expr:
+def _twice(
+    value: Expr, rescale: Rescale, channel: Expr, offset: int, signed: bool, abilities: Abilities
+) -> Expr:
     if rescale.shift.max() > 0:
         value = value << looked_up(np.maximum(rescale.shift, 0), channel)
     multiplier, places = (
@@ -80,6 +89,9 @@ def _twice(value: Expr, rescale: Rescale, channel: Expr, offset: int, signed: bo
         np.maximum(-rescale.shift, 0).astype(np.int64),
     )
     product = _high_product(value, multiplier)
+    if abilities.multiplies_high and places.any():
+        lowered = _ties_away(product, places, channel) if signed else product
+        return apply("scale_down", lowered, looked_up(-places, channel)) + offset
     room = _LARGE - 2 * max(-value.low, value.high)
     if product.op != "high_mul" or room <= 0 or (abs(offset) + 1) << int(places.max()) > _LARGE // 2:
         return shifted_right(product, places, channel, offset, signed)

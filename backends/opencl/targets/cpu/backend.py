@@ -1,7 +1,6 @@
 """CpuAcc: the OpenCL backend on a CPU."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -40,7 +39,7 @@ class CpuAcc(OpenClBackend[np.ndarray]):
 
     def abilities(self) -> Abilities:
         with suppress(DeviceError):  # Compiling will meet it again, and can then turn to another backend.
-            return replace(super().abilities(), rounds_down=self.processor.rounds_down)
+            return self.processor.abilities(super().abilities())
         return super().abilities()
 
     def target(self) -> Processor:
@@ -51,7 +50,7 @@ class CpuAcc(OpenClBackend[np.ndarray]):
         from armnn_cli.backends.opencl.targets.cpu.linking import link_steps
         from armnn_cli.backends.opencl.targets.cpu.planner import plan_steps
 
-        return link_steps(plan_steps(program, self.processor, self.options), program)
+        return link_steps(plan_steps(program, self.processor.evened(), self.options), program)
 
     def load(self, placed: PlacedImage[np.ndarray], graph: Graph | None = None) -> Workload:
         state = self._states.of(graph, placed.image) if graph else None

@@ -1,8 +1,9 @@
 """What the generated code may count on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from armnn_cli.backends.opencl.driver import Device, cpus
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.targets.cpu import trials
 from armnn_cli.backends.opencl.targets.cpu.isa import INSTRUCTION_SETS
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import InstructionSet
@@ -27,6 +28,12 @@ class Processor:
     has_clock: bool = False
     has_host_call: bool = False
     """Whether the host's thread can call into the kernel's code."""
+    has_neon: bool = False
+    has_dotprod: bool = False
+    has_i8mm: bool = False
+    """Arm's vectors, `sdot` and `smmla`."""
+    unevenness: float = 1.0
+    """How many times as fast the average core is as the slowest."""
 
     @classmethod
     def of(cls, device: Device) -> "Processor":
@@ -42,20 +49,27 @@ class Processor:
             hoped["rounds_down"] = trials.ROUNDING_DOWN
             if "avx512vbmi" in features:
                 hoped["has_vbmi"] = trials.VBMI
+        if name.startswith("neon"):
+            hoped |= trials.arm_trials(name == "neon_dot" or "asimddp" in features, "i8mm" in features)
         passed = device.passed([*trials.NEEDS, *hoped.values()])
         device.require_needs()
         abilities = {ability: trial in passed for ability, trial in hoped.items()}
-        instructions = INSTRUCTION_SETS[_WITH_VNNI[name] if abilities.get("has_vnni") else name]
-        return cls(device.threads, instructions, **abilities)
+        instructions = INSTRUCTION_SETS[_level(name, abilities)]
+        return cls(device.threads, instructions, unevenness=cpus.unevenness(), **abilities)
 
     @property
     def macros(self) -> dict[str, int]:
-        abilities = {
-            "HAS_VNNI": self.has_vnni,
-            "HAS_VBMI": self.has_vbmi,
-            "HAS_HOST_CALL": self.has_host_call,
-        }
-        return {"LANES": self.lanes} | {name: int(value) for name, value in abilities.items()}
+        names = ("has_vnni", "has_vbmi", "has_host_call", "has_dotprod", "has_i8mm")
+        return self.instructions.macros | {name.upper(): int(getattr(self, name)) for name in names}
+
+    def abilities(self, known: Abilities) -> Abilities:
+        """With those that the driver does not report."""
+        return replace(known, rounds_down=self.rounds_down, multiplies_high=self.instructions.multiplies_high)
+
+    def evened(self) -> "Processor":
+        """To plan for. A fast core counts as several slow ones, so that it finds more tiles to take."""
+        workers = round(self.workers * self.unevenness) if self.workers > 1 else 1
+        return replace(self, workers=workers, unevenness=1.0)
 
     @property
     def lanes(self) -> int:
@@ -67,3 +81,13 @@ class Processor:
             return 1
         count = max(min(int(cycles / MIN_TILE_CYCLES), pieces, TILES_PER_WORKER * self.workers), 1)
         return count - count % self.workers if count > self.workers else count
+
+
+def _level(compiled_for: str, abilities: dict[str, bool]) -> str:
+    """The best of `INSTRUCTION_SETS` whose trials have passed, along with those of the levels below."""
+    if not compiled_for.startswith("neon"):
+        return _WITH_VNNI[compiled_for] if abilities.get("has_vnni") else compiled_for
+    for level, next_needs in (("plain", "has_neon"), ("neon", "has_dotprod"), ("neon_dot", "has_i8mm")):
+        if not abilities.get(next_needs):
+            return level
+    return "neon_i8mm"

@@ -49,6 +49,20 @@ HOST_CALL = Trial(
 )
 
 
+def arm_trials(has_dotprod: bool, has_i8mm: bool) -> dict[str, Trial]:
+    """By the ability that each shows, for those that the system reports."""
+    from armnn_cli.backends.opencl.targets.cpu.isa import arm_trials
+
+    macros = f"#define NEON 1\n#define HAS_DOTPROD {has_dotprod:d}\n#define HAS_I8MM {has_i8mm:d}"
+    prelude = (_VECTORS, macros, library("isa/arm"))
+    found = {"has_neon": arm_trials.neon_trial(prelude)}
+    if has_dotprod:
+        found["has_dotprod"] = arm_trials.dot_product_trial(prelude)
+    if has_i8mm:
+        found["has_i8mm"] = arm_trials.matrix_product_trial(prelude)
+    return found
+
+
 def vnni_trial(lanes: int) -> Trial:
     left, right = np.arange(4 * lanes, dtype=np.uint8) * 37, np.arange(4 * lanes, dtype=np.int8) * 29
     by_bytes = (left.astype(np.int32) * right).reshape(lanes, 4).sum(axis=1)

@@ -12,17 +12,8 @@
   __typeof__(sum) products; \
   __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(left), "v"(right)); }
 #endif
-#elif LANES == 4 && defined(__SSE2__)
+#elif LANES == 4 && defined(__SSE2__) && !NEON
 #define DOT_SHORT(sum, left, right) sum += __builtin_ia32_pmaddwd128(as_short8(left), as_short8(right))
-#elif LANES == 4 && defined(__aarch64__)
-#define DOT_SHORT(sum, left, right) { \
-  int4 low, high; \
-  __asm__("smull %0.4s, %2.4h, %3.4h\n smull2 %1.4s, %2.8h, %3.8h\n addp %0.4s, %0.4s, %1.4s" \
-          : "=&w"(low), "=w"(high) : "w"(left), "w"(right)); \
-  sum += low; }
-#ifdef __ARM_FEATURE_DOTPROD
-#define DOT_CHAR(sum, left, right) __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right))
-#endif
 #endif
 
 #ifdef VNNI

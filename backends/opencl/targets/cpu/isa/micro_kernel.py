@@ -6,7 +6,7 @@ of the loop over depth it adds `pack` products to every sum. It takes weights as
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -40,6 +40,27 @@ class InstructionSet:
     quad_type: np.dtype | None = None
     """The type of activations that can be multiplied by int8 weights four to a lane."""
 
+    multiplies_high: ClassVar[bool] = False
+    """As in `Abilities`."""
+    narrows: ClassVar[bool] = False
+    """Clamping and narrowing to bytes are cheapest together."""
+    keeps_nans: ClassVar[bool] = False
+    """Its minimum and maximum of floats give a NaN if either operand is one."""
+    widens: ClassVar[bool] = False
+    """One instruction multiplies 16-bit lanes and adds to 32-bit ones."""
+    zips: ClassVar[bool] = False
+    """Bytes are interleaved faster by shuffles than by shifts."""
+    has_byte_tables: ClassVar[bool] = False
+    """One instruction looks up 16 bytes among 64."""
+
+    @property
+    def macros(self) -> dict[str, int]:
+        return {"LANES": self.lanes}
+
+    def has_dot(self, dtype: np.dtype) -> bool:
+        """Whether `dot` is worth using for integers of that type, outside a micro-kernel."""
+        return dtype in (SHORT, self.quad_type)
+
     def micro_kernel(self, dtype: np.dtype) -> "MicroKernel":
         """For activations of that type: `FLOAT`, `SHORT` or `quad_type`."""
         return MicroKernel(self, dtype)
@@ -72,6 +93,15 @@ class MicroKernel:
         """How many registers of weights a turn takes for each vector of columns."""
         return self.pack * self.dtype.itemsize // LANE_BYTES
 
+    @property
+    def turns_at_once(self) -> int:
+        """How many turns it would like `turn` to be given together. A power of two."""
+        return 1
+
+    def for_weights(self, weights: Callable[[], np.ndarray]) -> "MicroKernel":
+        """One with the same blocks that may be faster for these constants, whose last axis is the depth."""
+        return self
+
     def fits(self, rows: int, vectors: int) -> bool:
         """Whether a block and its operands stay in registers."""
         operands = (vectors if rows > 1 else 1) + self._instructions_per_dot
@@ -87,13 +117,13 @@ class MicroKernel:
         """Declare the accumulators, for sums that start from these vectors."""
         return [[code.mutable(start, self.type, self.instructions.lanes) for start in row] for row in starts]
 
-    def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], weights: Weights) -> None:
-        """`words` has a C expression of type `word` for each row."""
+    def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], *weights: Weights) -> None:
+        """A turn for each of `weights`. `words` has a C expression a row, with a `word` for each turn."""
         width = self.instructions.lanes
         for row, word in zip(accumulators, words, strict=True):
             spread = code.value(code.let(f"({c_type(self.type, width)})({word})", None, self.type, width))
             for vector, name in enumerate(row):
-                code.line(dot(self.dtype, name, spread, weights(vector)))
+                code.line(dot(self.dtype, name, spread, weights[0](vector)))
 
     def end(self, accumulators: Block, rows: int) -> Block:
         """The sums."""

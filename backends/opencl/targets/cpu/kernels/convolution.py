@@ -109,7 +109,7 @@ class Convolver:
     @contextmanager
     def _groups(self, code: CpuEmitter, tile: Tile) -> Iterator[Tile]:
         """A loop over groups of blocks, each of which goes through all panels before the next begins."""
-        size = 1 if is_short(self._stage) else _PIXELS_PER_EPILOGUE // self._product.rows
+        size = 1 if is_short(self._stage, self._processor) else _PIXELS_PER_EPILOGUE // self._product.rows
         if self._streams_weights or size >= tile.most_blocks:
             yield tile
             return

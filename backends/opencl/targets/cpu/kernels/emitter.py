@@ -28,11 +28,30 @@ def apart(value: Expr) -> Expr:
     return apply("apart", value)
 
 
+def zipped(values: Sequence[Expr]) -> Expr:
+    """Words made of four values' lowest bytes."""
+    return apply("zip", *values)
+
+
+def unclamped(value: Expr) -> Expr:
+    """What it is before a clamp to constant bounds."""
+    for op in ("min", "max"):
+        if value.op == op and value.args[1].op == "const":
+            value = value.args[0]
+    return value
+
+
+def less_offset(value: Expr) -> tuple[Expr, int]:
+    offset = terms(value)[1] if value.type == "int" else 0
+    return value - offset, offset
+
+
 def is_byte_lookup(load: Expr, processor: Processor) -> bool:
     """Whether byte shuffles can do a load: 16 entries of a constant table of 256 bytes."""
     table = load.value
     fits = table.data is not None and table.size == table.nbytes == 256
-    return fits and processor.lanes >= 8 and load.args[0].width == 16 and load.args[1] is TRUE
+    has_shuffles = processor.lanes >= 8 or processor.instructions.has_byte_tables
+    return fits and has_shuffles and load.args[0].width == 16 and load.args[1] is TRUE
 
 
 def _differences(table: np.ndarray) -> np.ndarray:
@@ -92,18 +111,43 @@ class CpuEmitter(Emitter):
         """Where a whole vector is not stored, its value is not computed."""
         store = with_scalar_guard(store)
         if store.guard is TRUE or store.guard.width > 1:
-            super().store(store)
+            self._narrowing_store(store)
         elif store.guard is not FALSE:
             with self.block(f"if ({self.value(store.guard)})"):
-                super().store(replace(store, guard=TRUE))
+                self._narrowing_store(replace(store, guard=TRUE))
+
+    def _narrowing_store(self, store: Store) -> None:
+        if store.buffer.dtype.itemsize <= 2:
+            self._narrow(store.value)
+        super().store(store)
+
+    def _narrow(self, value: Expr) -> None:
+        """For a value that will be narrowed anyway: if it is clamped to a byte, do both at once."""
+        clamped, _ = less_offset(value)
+        type = "char" if clamped.low < 0 else "uchar"
+        fits = clamped.low >= -128 and clamped.high <= (127 if clamped.low < 0 else 255)
+        is_new = clamped not in self._known and unclamped(clamped) is not clamped
+        if self.processor.instructions.narrows and fits and is_new and value.width >= 8:
+            vector = c_type(type, value.width)
+            low, high = (f"({vector})(({type}){marked(end)})" for end in (clamped.low, clamped.high))
+            inner, offset = less_offset(unclamped(clamped))
+            if abs(offset) > 255:
+                inner, offset = inner + offset, 0
+            narrow = f"MIN(MAX(narrowed_{vector}({self.value(inner)}, {marked(offset)}), {low}), {high})"
+            wide = self.let(self.convert(narrow, "int", value.width), None, "int", value.width)
+            self.bind(clamped, self.value(wide))
 
     def _spell(self, node: Expr) -> str:
         if (node.op, node.type) == ("cast", "int") and self.processor.rounds_down:
             (source,) = node.args
             if (source.op, source.type, source.width) == ("floor", "float", 16):
                 return f"FLOOR_TO_INT16({self.value(source.args[0])})"
-        if self.processor.lanes == node.width == 16 and (unclamped := _before_saturation(node)):
-            return f"FINITE_FLOAT16({self.value(unclamped)})"
+        if self.processor.lanes == node.width == 16 and (unbounded := _before_saturation(node)):
+            return f"FINITE_FLOAT16({self.value(unbounded)})"
+        is_bound = node.op in ("min", "max") and node.type == "float" and node.args[1].op == "const"
+        if is_bound and node.width >= 4 and self.processor.instructions.keeps_nans:
+            operands = ", ".join(self.value(arg, node.width) for arg in node.args)
+            return f"{node.op}_float{node.width}({operands})"
         return super()._spell(node)
 
     def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
@@ -118,6 +162,12 @@ class CpuEmitter(Emitter):
             return f"{op.upper()}({left}, {right})"
         if op in ("min", "max") and type == "float" and width == 16:
             return f"{op.upper()}_FLOAT16({', '.join(operands)})"
+        if op in ("high_mul", "scale_down") and width > 1 and self.processor.instructions.multiplies_high:
+            return f"{op}{width}({', '.join(operands)})"
+        if op == "scale_down":
+            return "scale_down2((int2)({}), (int2)({})).x".format(*operands)
+        if op == "zip":
+            return self._zipped(operands, width)
         if op in ("high_mul", "mul_hi") and width > 1:
             return self._upper_words(operands, width, doubled=op == "high_mul")
         if op == "mul_hi":
@@ -140,6 +190,12 @@ class CpuEmitter(Emitter):
         exact = by_lane(op, self.value(angle), "float", angle.width)
         return f"(any({self.value(apply('fabs', angle) > LARGEST_ANGLE)}) ? {exact} : {quick})"
 
+    def _zipped(self, operands: Sequence[str], width: int) -> str:
+        order = ", ".join(f"{lane}, {lane + width}" for lane in range(width))
+        a, b, c, d = (self.convert(operand, "char", width) for operand in operands)
+        pairs = (f"AS(SHUFFLE({x}, {y}, {order}), {c_type('short', width)})" for x, y in ((a, b), (c, d)))
+        return f"AS(SHUFFLE({', '.join(pairs)}, {order}), {c_type('int', width)})"
+
     def _upper_words(self, operands: Sequence[str], width: int, doubled: bool) -> str:
         """Even and odd lanes apart, as processors multiply 32 by 32 into 64 bits."""
         narrow = c_type("int", width)
@@ -158,10 +214,14 @@ class CpuEmitter(Emitter):
             registers = f"(global const int16_at*){self.pointer(node.value)}"
             words = f"look_up_words({registers}, {self.value(node.args[0])})"
             return self.convert(self.convert(words, STORAGE[node.value.dtype.name], 16), "int", 16)
-        table = self._tables.setdefault(node.value, Buffer.constant(_differences(node.value.data)))
+        self._narrow(node.args[0])
         indices = self.convert(self.value(node.args[0]), "uchar", node.width)
-        found = f"AS(look_up_bytes({self.pointer(table)}, {indices}), {STORAGE[node.value.dtype.name]}16)"
-        return self.convert(found, "int", node.width)
+        if self.processor.instructions.has_byte_tables:
+            found = f"look_up_quarters((global const uchar16_at*){self.pointer(node.value)}, {indices})"
+        else:
+            table = self._tables.setdefault(node.value, Buffer.constant(_differences(node.value.data)))
+            found = f"look_up_bytes({self.pointer(table)}, {indices})"
+        return self.convert(f"AS({found}, {STORAGE[node.value.dtype.name]}16)", "int", node.width)
 
     def convert(self, text: str, type: str, width: int) -> str:
         return f"CONVERT({text}, {c_type(type, width)})" if width > 1 else super().convert(text, type, width)

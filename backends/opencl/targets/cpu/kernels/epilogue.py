@@ -1,20 +1,30 @@
 """From a block of sums to a stage's stores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
+from armnn_cli.backends.opencl.codegen.emitter import c_type
 from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, lanes, load, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import WIDEST_VECTOR, blocks, snug_width
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
+    LINE_BYTES,
+    WIDEST_VECTOR,
+    blocks,
+    snug_width,
+    vector_width,
+)
 from armnn_cli.backends.opencl.targets.cpu.kernels.store_loops import store_loop
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import CACHED_BYTES, Pair
+from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _MOST_OPERATIONS_IN_LINE = 5
-_OPERATIONS_TO_REQUANTIZE_IN_FLOATS = 8
-_LINE_BYTES = 64
+_FEWEST_BYTES = 8
+"""What the instructions that narrow to bytes give at a time."""
+_OPERATIONS_TO_REQUANTIZE = 8
 
 
 def operations(stage: Accumulating) -> int:
@@ -22,9 +32,10 @@ def operations(stage: Accumulating) -> int:
     return sum(stage.accumulator in node.free for node in stage.nodes) - 1
 
 
-def is_short(stage: Accumulating) -> bool:
-    if any(node.op == "floored_fma" for node in stage.nodes):
-        return operations(stage) <= _OPERATIONS_TO_REQUANTIZE_IN_FLOATS
+def is_short(stage: Accumulating, processor: Processor) -> bool:
+    requantizing = "high_mul" if processor.instructions.multiplies_high else "floored_fma"
+    if any(node.op == requantizing for node in stage.nodes):
+        return operations(stage) <= _OPERATIONS_TO_REQUANTIZE
     return operations(stage) <= (_MOST_OPERATIONS_IN_LINE if stage.accumulator.type == "float" else 1)
 
 
@@ -36,12 +47,22 @@ class Epilogue:
     """
 
     def __init__(
-        self, code: CpuEmitter, stage: Accumulating, origin: Sequence[Expr], shape: Pair, used: Pair
+        self,
+        code: CpuEmitter,
+        stage: Accumulating,
+        origin: Sequence[Expr],
+        shape: Pair,
+        used: Pair,
+        width: int = WIDEST_VECTOR,
     ) -> None:
+        """`width` is how many columns a row of sums comes with, if those are few."""
         self._code, self._stage, self._origin = code, stage, origin
         (self._rows, self._columns), self._used = shape, used[1]
         self._copy = None
-        if not is_short(stage) or used != shape:
+        self._narrows = code.processor.instructions.narrows and any(
+            store.buffer.dtype.itemsize <= 2 for store in stage.stores
+        )
+        if not is_short(stage, code.processor) or used != shape or (self._narrows and width < _FEWEST_BYTES):
             dtype = np.dtype(np.float32 if stage.accumulator.type == "float" else np.int32)
             self._copy = code.scratch(self._rows * self._columns, dtype)
 
@@ -59,7 +80,7 @@ class Epilogue:
             ):
                 continue
             for row in range(rows):
-                for column in range(0, self._used, _LINE_BYTES // buffer.dtype.itemsize):
+                for column in range(0, self._used, LINE_BYTES // buffer.dtype.itemsize):
                     address = code.memory(
                         buffer, self._placer(top + row, const(column), stage.accumulator)(index), "char"
                     )
@@ -67,16 +88,24 @@ class Epilogue:
 
     def take(self, top: Operand, left: Operand, block: Sequence[Sequence[Expr]]) -> None:
         """Sums by row and vector."""
-        width = block[0][0].width
-        lane = lanes(width)
+        lane_numbers = cache(lanes)
         for row, vectors in enumerate(block):
-            for vector, sums in enumerate(vectors):
-                column = lane + left + vector * width
+            first = left
+            for sums in self._joined(vectors) if self._narrows and self._copy is None else vectors:
+                column, first = lane_numbers(sums.width) + first, first + sums.width
                 if self._copy is not None:
                     self._code.store(Store(self._copy, column + (top + row) * self._columns, sums))
                     continue
                 for store in self._stores(top + row, column, sums):
                     self._code.store(store)
+
+    def _joined(self, vectors: Sequence[Expr]) -> Iterator[Expr]:
+        """As few vectors as hold them."""
+        while vectors:
+            count = vector_width(len(vectors), WIDEST_VECTOR // vectors[0].width)
+            width, parts = count * vectors[0].width, ", ".join(map(self._code.value, vectors[:count]))
+            yield self._code.let(f"({c_type(vectors[0].type, width)})({parts})", None, vectors[0].type, width)
+            vectors = vectors[count:]
 
     def finish(self, rows: Operand) -> None:
         if self._copy is None:

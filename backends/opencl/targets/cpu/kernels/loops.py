@@ -8,6 +8,7 @@ from armnn_cli.backends.opencl.ir.expr import Expr, Operand, apply, const, varia
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 
 WIDEST_VECTOR = 16
+LINE_BYTES = 64
 Span = tuple[Operand, Operand]
 
 

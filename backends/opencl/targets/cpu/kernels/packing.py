@@ -104,7 +104,7 @@ class PackedWeights:
         start = flatten((panel, *self.loops), (self.panels, *self._turns)) * self._turn_size
         vector_size = self._turn_size // self._product.vectors
         indices = [start + vector * vector_size for vector in range(self._product.vectors)]
-        return Operand(self._buffer, indices, self._zero_point)
+        return Operand(self._buffer, indices, self._zero_point, self._runs)
 
     def upcoming(self, panel: Expr, block: Expr, blocks: int, outer_loops: int = 0) -> Expr:
         """An index that passes through the next weights while up to that many blocks use the present ones.
@@ -133,12 +133,16 @@ class PackedWeights:
         in_group = np.minimum(starts[:, None] + np.arange(columns), size - 1)
         return (np.arange(self._stage.groups)[:, None, None] * size + in_group).reshape(self.panels, columns)
 
+    def _runs(self) -> np.ndarray:
+        """[output channels, taps, run], with the values that are stored."""
+        stage = self._stage
+        runs = self._make().reshape(stage.shape[1], -1, self.run)
+        shift = stage.weight_zero_point - self._zero_point - self.uncorrected_zero_point
+        return np.subtract(runs, shift, dtype=SHORT) if shift else runs
+
     def _packed(self) -> np.ndarray:
-        stage, pack = self._stage, self._product.pack
-        runs = self._make().reshape(stage.shape[1], -1, self.run)[self._channels]
-        release_pages(stage.weights)
-        if shift := stage.weight_zero_point - self._zero_point - self.uncorrected_zero_point:
-            runs = np.subtract(runs, shift, dtype=SHORT)
+        pack, runs = self._product.pack, self._runs()[self._channels]
+        release_pages(self._stage.weights)
         if self.run % pack:
             runs = np.pad(runs, [(0, 0)] * 3 + [(0, -self.run % pack)], constant_values=self._zero_point)
         words = np.ascontiguousarray(runs, self._dtype).reshape(*self._channels.shape, -1, pack)

@@ -1,17 +1,18 @@
 """The innermost loop of every contraction: a block of sums that stays in registers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type
-from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, MicroKernel
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, substitute
+from armnn_cli.backends.opencl.ir.indexing import stride_along
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, Block, MicroKernel, Weights
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, marked
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import WIDEST_VECTOR, ceil_div
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import LINE_BYTES, WIDEST_VECTOR, ceil_div, counting
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _MOST_ROWS = 12
@@ -27,6 +28,11 @@ class Operand:
     buffer: Buffer
     indices: Sequence[Expr]
     zero_point: int = 0
+    constants: Callable[[], np.ndarray] | None = None
+    """For weights that are known: their values in the inner loop, with the depth as the last axis."""
+
+    def at(self, axis: Expr, position: Expr) -> "Operand":
+        return replace(self, indices=[substitute(index, {axis: position}) for index in self.indices])
 
 
 @dataclass(frozen=True)
@@ -88,30 +94,43 @@ class Product:
         upcoming: Expr | None = None,
     ) -> list[list[Expr]]:
         """The sums by row and vector, each from its vector's start. `upcoming` is prefetched from `right`."""
-        width = self.processor.lanes
-        sums = self.kernel.begin(code, [[code.value(start, width) for start in starts]] * len(left.indices))
+        width, (*outer, word) = self.processor.lanes, loops
+        kernel = self.kernel.for_weights(right.constants) if right.constants else self.kernel
+        is_in_order = all(stride_along(index, word) == self.pack for index in left.indices)
+        sums = kernel.begin(code, [[code.value(start, width) for start in starts]] * len(left.indices))
         with ExitStack() as nest:
-            for axis in loops:
+            for axis in outer:
                 if axis.extent > 1:
                     code.hoist(left.indices)
                     nest.enter_context(code.loop(axis))
-            if upcoming is not None:
-                code.line(f"PREFETCH({code.pointer(right.buffer)} + {code.value(upcoming)});")
-            self._turn(code, sums, left, right)
-        ends = self.kernel.end(sums, len(left.indices))
+            code.hoist(left.indices)
+            for first, rounds, turns in _stretches(word.extent, kernel.turns_at_once if is_in_order else 1):
+                with counting(code, rounds) as round:
+                    places = [round * turns + first + turn for turn in range(turns)]
+                    if upcoming is not None:
+                        _prefetch(code, Operand(right.buffer, [upcoming]), word, places)
+                    self._turns(
+                        code, kernel, sums, left.at(word, places[0]), [right.at(word, at) for at in places]
+                    )
+        ends = kernel.end(sums, len(left.indices))
         return [[code.let(text, None, self.type, width) for text in row] for row in ends]
 
-    def _turn(self, code: CpuEmitter, sums: list[list[str]], left: Operand, right: Operand) -> None:
-        kernel, width = self.kernel, self.processor.lanes
+    def _turns(
+        self, code: CpuEmitter, kernel: MicroKernel, sums: Block, left: Operand, rights: Sequence[Operand]
+    ) -> None:
+        words = [code.memory(left.buffer, index, c_type(kernel.word, len(rights))) for index in left.indices]
+        kernel.turn(code, sums, words, *(self._weights(code, right) for right in rights))
+
+    def _weights(self, code: CpuEmitter, right: Operand) -> Weights:
+        parts, width = self.kernel.registers_per_vector, self.processor.lanes
 
         @cache
         def weights(register: int) -> str:
-            vector, part = divmod(register, kernel.registers_per_vector)
-            index = right.indices[vector] + part * width * self.pack // kernel.registers_per_vector
+            vector, part = divmod(register, parts)
+            index = right.indices[vector] + part * width * self.pack // parts
             return code.value(code.let(self._columns(code, right, index), None, self.type, width))
 
-        words = [code.memory(left.buffer, index, kernel.word) for index in left.indices]
-        kernel.turn(code, sums, words, weights)
+        return weights
 
     def _columns(self, code: CpuEmitter, right: Operand, index: Expr) -> str:
         width = self.processor.lanes
@@ -120,3 +139,20 @@ class Product:
         stored = code.memory(right.buffer, index, c_type(STORAGE[right.buffer.dtype.name], 2 * width))
         widened = f"{code.convert(stored, 'short', 2 * width)} - (short)({marked(int(right.zero_point))})"
         return f"AS({widened}, {c_type('int', width)})"
+
+
+def _stretches(count: int, most: int) -> Iterator[tuple[int, int, int]]:
+    """Cuts that many turns into loops: the first turn of each, its rounds, and the turns of a round."""
+    first, turns = 0, most
+    while first < count:
+        if rounds := (count - first) // turns:
+            yield first, rounds, turns
+        first, turns = first + rounds * turns, turns // 2
+
+
+def _prefetch(code: CpuEmitter, upcoming: Operand, word: Expr, places: Sequence[Expr]) -> None:
+    """Once for each cache line that some turns pass through."""
+    stride = (stride_along(upcoming.indices[0], word) or 1) * upcoming.buffer.dtype.itemsize
+    for place in places[:: max(LINE_BYTES // stride, 1)]:
+        (index,) = upcoming.at(word, place).indices
+        code.line(f"PREFETCH({code.pointer(upcoming.buffer)} + {code.value(index)});")

@@ -7,7 +7,6 @@ from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, apply, cons
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
-    WIDEST_VECTOR,
     blocks,
     ceil_div,
     counting,
@@ -97,8 +96,3 @@ class Ring(PaddedRows):
         return Store(
             self.buffer, self.index(row, word + self.taps.words_before, channel), self.taps.word(values)
         )
-
-
-def plane_size(channels: int, lanes: int) -> int:
-    """Planes need every vector of whoever writes them to lie within one."""
-    return WIDEST_VECTOR if channels % WIDEST_VECTOR == 0 and 2 * lanes >= WIDEST_VECTOR else channels

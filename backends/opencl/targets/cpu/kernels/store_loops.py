@@ -4,10 +4,16 @@ import math
 from collections.abc import Sequence
 
 from armnn_cli.backends.opencl.codegen.emitter import lane_variable
-from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, apply, const, substituter, terms
+from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, apply, const, substituter
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Store
-from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, is_byte_lookup, marked
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import (
+    CpuEmitter,
+    is_byte_lookup,
+    less_offset,
+    marked,
+    unclamped,
+)
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import WIDEST_VECTOR
 
 _TOGETHER = 4
@@ -33,20 +39,15 @@ def store_loop(code: CpuEmitter, axis: Expr, stop: Operand, stores: Sequence[Sto
             code.store(store)
 
 
-def _less_offset(value: Expr) -> tuple[Expr, int]:
-    offset = terms(value)[1] if value.type == "int" else 0
-    return value - offset, offset
-
-
 def _are_like_lookups(code: CpuEmitter, stores: Sequence[Store]) -> bool:
     """Whether all put bytes in order, from one table, by indices that a `char` or a `uchar` holds."""
     forms = set()
     for store in stores:
-        lane, (found, offset) = lane_variable(store.index), _less_offset(store.value)
+        lane, (found, offset) = lane_variable(store.index), less_offset(store.value)
         if found.op != "load" or not (code.processor.has_vbmi and is_byte_lookup(found, code.processor)):
             return False
         in_order = lane is not None and stride_along(store.index, lane) == 1 and store.guard is TRUE
-        key, lift = _less_offset(found.args[0])
+        key, lift = less_offset(found.args[0])
         if not in_order or store.buffer.dtype.itemsize > 1 or (key.low < 0 and key.high > 127):
             return False
         forms.add((found.value, offset, lift, key.low, key.high))
@@ -54,23 +55,15 @@ def _are_like_lookups(code: CpuEmitter, stores: Sequence[Store]) -> bool:
 
 
 def _look_up_together(code: CpuEmitter, stores: Sequence[Store]) -> None:
-    loads, offsets = zip(*(_less_offset(store.value) for store in stores), strict=True)
-    keys, lifts = zip(*(_less_offset(found.args[0]) for found in loads), strict=True)
+    loads, offsets = zip(*(less_offset(store.value) for store in stores), strict=True)
+    keys, lifts = zip(*(less_offset(found.args[0]) for found in loads), strict=True)
     low, high = keys[0].low, keys[0].high
-    unclamped = ", ".join(code.value(_unclamped(key)) for key in keys)
-    packed = f"pack_{'chars' if low < 0 else 'uchars'}({unclamped}, {marked(low)}, {marked(high)})"
+    wide = ", ".join(code.value(unclamped(key)) for key in keys)  # Packing clamps them, at far less cost.
+    packed = f"pack_{'chars' if low < 0 else 'uchars'}({wide}, {marked(low)}, {marked(high)})"
     table = f"(global const uchar64_at*){code.pointer(loads[0].value)}"
     name, found = code.fresh_name(), f"look_up_64({table}, {packed} + (uchar){lifts[0]})"
     code.line(f"const uchar64 {name} = {found} + (uchar){offsets[0]};")
     _write(code, stores, name)
-
-
-def _unclamped(key: Expr) -> Expr:
-    """Packing clamps it again, at far less cost."""
-    for op in ("min", "max"):
-        if key.op == op and key.args[1].op == "const":
-            key = key.args[0]
-    return key
 
 
 def _write(code: CpuEmitter, stores: Sequence[Store], packed: str) -> None:

@@ -13,10 +13,10 @@ import numpy as np
 from armnn_cli.backends.opencl.ir.expr import INT_MIN, Buffer, Expr, apply, const, load
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Window
-from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, LANE_BYTES, dot
-from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, LANE_BYTES, SHORT, dot
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, zipped
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import multiply_add
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import ceil_div
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import ceil_div, vector_width
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import left_type
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -28,15 +28,31 @@ Use = tuple[int, int, int]
 """A word, where in it the first tap of an output pixel would fall, and that pixel."""
 
 
-class Taps:
-    """For vectors of `width` channels. Taps across are written out in runs of `in_line`."""
+def _value_type(stage: Window, processor: Processor, channels: int) -> np.dtype:
+    """The type of a pixel's value in a word."""
+    instructions = processor.instructions
+    if stage.accumulator.type == "float":
+        return FLOAT
+    if stage.combine != "add" or channels < _FEWEST_LANES_FOR_DOTS:
+        return INT
+    if instructions.has_dot(SHORT):
+        return left_type(stage, processor)
+    # Weights that do not fit a byte then take two dot products, which still beats widening.
+    quad_type = instructions.quad_type
+    has_quads = quad_type is not None and instructions.has_dot(quad_type)
+    return quad_type if quad_type is not None and has_quads and stage.source.dtype.itemsize == 1 else SHORT
 
-    def __init__(self, stage: Window, processor: Processor, width: int) -> None:
-        self._stage, self._width, across = stage, width, stage.horizontal
-        self.word_type = FLOAT if stage.accumulator.type == "float" else INT
-        has_dots = stage.combine == "add" and width >= _FEWEST_LANES_FOR_DOTS
-        self._dtype = left_type(stage, processor) if has_dots else self.word_type
-        self.pack = LANE_BYTES // self._dtype.itemsize
+
+class Taps:
+    """For vectors of `width` of that many channels. Taps across are written out in runs of `in_line`."""
+
+    def __init__(self, stage: Window, processor: Processor, channels: int) -> None:
+        self._stage, self._zips, across = stage, processor.instructions.zips, stage.horizontal
+        self._dtype = _value_type(stage, processor, channels)
+        is_widened = self._dtype == SHORT and processor.instructions.widens
+        self.word_type = self._dtype if is_widened or self._dtype == FLOAT else INT
+        self.width = vector_width(channels, processor.lanes * LANE_BYTES // self.word_type.itemsize)
+        self.pack = self.word_type.itemsize // self._dtype.itemsize
         self.in_line = across.taps if across.taps <= _MOST_TAPS_IN_LINE else self.pack
         self.runs = ceil_div(across.taps, self.in_line)
         self.words_before = ceil_div(across.before, self.pack)
@@ -58,6 +74,8 @@ class Taps:
             return values[0]
         padding = [const(self._stage.input_zero_point)] * (self.pack - len(values))
         lowest, unit = int(np.iinfo(self._stage.source.dtype).min), 256**self._dtype.itemsize
+        if self._zips:
+            return zipped([value + (self._lowest - lowest) for value in (*values, *padding)])
         word = sum(((value - lowest) * unit**at for at, value in enumerate([*values, *padding])), const(0))
         return word ^ self._filled(self._lowest) if self._lowest else word
 
@@ -75,17 +93,18 @@ class Taps:
     ) -> None:
         """Add to a C variable. `tap` is the row of taps, the run, and the place that `uses` gave."""
         row, run, place = tap
-        present = code.let(total, None, word.type, self._width)
+        present = code.let(total, None, word.type, self.width)
         if self._stage.weights is None and self.pack == 1:
             code.line(f"{total} = {code.value(apply(self._stage.combine, present, word))};")
             return
-        places, table = self._table
+        places, tables = self._tables
         shape = (self._stage.vertical.taps, self.runs, len(places), self._stage.shape[1])
-        weights = load(table, flatten((row, run, places.index(place), channel), shape))
-        if self.pack == 1:
-            code.line(f"{total} = {code.value(multiply_add(word, weights, present))};")
-        else:
-            code.line(dot(self._dtype, total, code.value(word), code.value(weights)))
+        for table in tables:
+            weights = load(table, flatten((row, run, places.index(place), channel), shape))
+            if self.pack == 1:
+                code.line(f"{total} = {code.value(multiply_add(word, weights, present))};")
+            else:
+                code.line(dot(self._dtype, total, code.value(word), code.value(weights)))
 
     @property
     def _lowest(self) -> int:
@@ -114,19 +133,25 @@ class Taps:
         if not self._zero_point:
             return Buffer.constant(self._stage.bias)
         return Buffer.constant(
-            (self._stage.bias - self._weights.sum(axis=(0, 1)) * self._zero_point).astype(INT)
+            (self._stage.bias - self._weights.sum(axis=(0, 1), dtype=np.int64) * self._zero_point).astype(INT)
         )
 
     @cached_property
-    def _table(self) -> tuple[list[int], Buffer]:
+    def _tables(self) -> tuple[list[int], list[Buffer]]:
         """The places, and words of weights by row, run, place and channel. They are zero between taps."""
         across, (down, _, channels) = self._stage.horizontal, self._weights.shape
         places = sorted({place for _, place, _ in self.uses(self.pack)})
-        dtype = np.int8 if self._dtype.itemsize == 1 else self._dtype
-        table = np.zeros((down, self.runs, len(places), channels, self.pack), dtype)
+        table = np.zeros((down, self.runs, len(places), channels, self.pack), self._weights.dtype)
         for number, place in enumerate(places):
             for tap in range(across.taps):
                 run, within = divmod(tap, self.in_line)
                 if 0 <= (at := place + within * across.dilation) < self.pack:
                     table[:, run, number, :, at] = self._weights[:, tap]
-        return places, Buffer.constant(table.view(self.word_type))
+        parts = _in_bytes(table) if self._dtype.itemsize == 1 else [table.astype(self._dtype)]
+        return places, [Buffer.constant(part.view(self.word_type)) for part in parts]
+
+
+def _in_bytes(weights: np.ndarray) -> list[np.ndarray]:
+    """As few arrays of int8 as add up to them."""
+    part = weights.clip(-128, 127)
+    return [part.astype(np.int8), *([] if (part == weights).all() else _in_bytes(weights - part))]

@@ -4,18 +4,17 @@ from collections.abc import Callable
 
 from armnn_cli.backends.opencl.ir.expr import Expr, lanes, load
 from armnn_cli.backends.opencl.ir.stages import Window
-from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import LANE_BYTES
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, operations
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
+    WIDEST_VECTOR,
     Span,
     blocks,
     ceil_div,
     counting,
     snug_width,
-    vector_width,
 )
-from armnn_cli.backends.opencl.targets.cpu.kernels.ring import Producer, Ring, plane_size
+from armnn_cli.backends.opencl.targets.cpu.kernels.ring import Producer, Ring
 from armnn_cli.backends.opencl.targets.cpu.kernels.taps import Taps
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -28,10 +27,11 @@ class Slider:
 
     def __init__(self, stage: Window, processor: Processor, channels: int) -> None:
         self._stage, self._lanes, self._channels = stage, processor.lanes, channels
-        self._width = vector_width(channels, processor.lanes)
-        self._taps = taps = Taps(stage, processor, self._width)
+        self._taps = taps = Taps(stage, processor, channels)
+        self._width = taps.width
+        self._registers = ceil_div(taps.width, processor.lanes)
         across = stage.horizontal
-        most = min(across.output + taps.pack - 1, processor.instructions.registers // 2)
+        most = min(across.output + taps.pack - 1, processor.instructions.registers // 2 // self._registers)
         # A block must begin at a word, so with several pixels to a word the last one overruns the row.
         sizes = [n for n in range(1, most + 1) if n * across.stride % taps.pack == 0 or n == across.output]
         self._pixels = min(sizes, key=lambda n: ceil_div(across.output, n) * (n + 2))
@@ -39,12 +39,12 @@ class Slider:
         reach = (self._outputs - 1) * across.stride + (taps.runs * taps.in_line - 1) * across.dilation + 1
         words = taps.words_before + ceil_div(max(across.input, reach - across.before), taps.pack)
         self._ring_size = stage.vertical.span * words * channels
-        self.ring_bytes = self._ring_size * LANE_BYTES
+        self.ring_bytes = self._ring_size * taps.word_type.itemsize
 
     @property
     def row_cycles(self) -> float:
         stage, taps = self._stage, self._taps
-        vectors = stage.horizontal.output * ceil_div(self._channels, self._width)
+        vectors = stage.horizontal.output * ceil_div(self._channels, self._width) * self._registers
         products = stage.vertical.taps * taps.runs * len(taps.uses(taps.pack)) / taps.pack
         return vectors * (products * 0.6 + operations(stage) / 2 + 2)
 
@@ -58,7 +58,10 @@ class Slider:
     ) -> None:
         """`produce` replaces reading the source, and `consume` follows each row."""
         stage, buffer = self._stage, code.scratch(self._ring_size, self._taps.word_type)
-        ring = Ring(stage, self._taps, buffer, self._channels, plane_size(self._channels, self._lanes))
+        # Planes need every vector of whoever writes them to lie within one.
+        is_aligned = 2 * self._lanes >= WIDEST_VECTOR or self._taps.pack > 1 or produce is None
+        plane = WIDEST_VECTOR if is_aligned and self._channels % WIDEST_VECTOR == 0 else self._channels
+        ring = Ring(stage, self._taps, buffer, self._channels, plane)
         ring.pad_sides(code)
         present = code.mutable("0")
         with counting(code, stage.batch * stage.vertical.output, rows) as row:
@@ -73,7 +76,7 @@ class Slider:
         with blocks(code, self._channels, columns) as start:
             origin = (row * across.output, first_channel + start)
             shape, used = (self._outputs, columns), (across.output, columns)
-            epilogue = Epilogue(code, stage, origin, shape, used)
+            epilogue = Epilogue(code, stage, origin, shape, used, width)
             with blocks(code, columns, width) as column, blocks(code, self._outputs, self._pixels) as x:
                 channel = start + column + lanes(width)
                 corner = (top, x * across.stride // self._taps.pack, channel)

@@ -21,6 +21,7 @@ def kernel_source(image: Image, workers: int, macros: dict[str, int]) -> str:
                 f"#define {name} {value}"
                 for name, value in {**macros, "WORKERS": workers, "JUMP": JUMP}.items()
             ),
+            library("isa/arm"),
             library("isa/dot"),
             library("isa/tables"),
             *(struct.declaration for struct in (COUNTER, TABLE_ROW, TALLY, board_struct(workers))),

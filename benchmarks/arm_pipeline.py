@@ -1,0 +1,179 @@
+"""Models generated code on an Arm core: clang compiles it, qemu counts its blocks, llvm-mca times them."""
+
+import re
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import armnn_cli
+from armnn_cli.backends.opencl.codegen.emitter import STORAGE
+from armnn_cli.backends.opencl.codegen.linker import SLACK, Step
+from armnn_cli.backends.opencl.fusion import fuse
+from armnn_cli.backends.opencl.ir.abilities import Abilities
+from armnn_cli.backends.opencl.lowering import Lowering
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+from armnn_cli.backends.opencl.targets.cpu.planner import plan_steps
+from armnn_cli.backends.opencl.targets.cpu.processor import Processor
+from armnn_cli.backends.opencl.targets.cpu.runtime.source import library
+from armnn_cli.backends.opencl.targets.cpu.sharing import fill_in_numbers
+from armnn_cli.backends.protocol import BackendOptions
+
+FEATURES = "+dotprod,+i8mm"
+BRANCH = re.compile(r"(b|b\.\w+|bl|blr|br|ret|cbn?z|tbn?z|svc)\b")
+MACS = {"fmla": 4, "sdot": 16, "smmla": 32}
+ITERATIONS = 20
+
+Listing = dict[int, tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Instructions that run from first to last."""
+
+    step: int
+    instructions: tuple[str, ...]
+    runs: int
+    cycles: float
+    """For one run, in the steady state, with every load from the nearest cache."""
+
+    @property
+    def macs(self) -> int:
+        return sum(map(_macs, self.instructions))
+
+    @property
+    def spills(self) -> int:
+        """Loads and stores of vector registers on the stack."""
+        return sum(bool(re.match(r"(ld|st)\w+ [{qdsv].*\[(sp|x29)", text)) for text in self.instructions)
+
+
+def _macs(instruction: str) -> int:
+    widening = re.match(r"sm(?:ull|lal)2? v\d+\.(\d+)[hs]", instruction)
+    return int(widening[1]) if widening else MACS.get(instruction.split()[0], 0)
+
+
+def steps_for(model: bytes, processor: Processor) -> list[Step]:
+    options = BackendOptions()
+    graph = armnn_cli.load(model, compute=["CpuRef"]).plan().graph
+    program = Lowering(options, processor.abilities(Abilities(has_doubles=True))).lower(graph)
+    return [step for step in plan_steps(fuse(program), processor, options) if isinstance(step, Step)]
+
+
+def modelled(steps: Sequence[Step], processor: Processor, core: str) -> list[Block]:
+    """The blocks that one run of the steps passes through. `core` is LLVM's name for it."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        program = _compiled(steps, processor, folder)
+        _run("qemu-aarch64", "-cpu", "max", "-d", "exec,nochain", "-D", folder / "log", program)
+        with open(folder / "log") as log:
+            moves = Counter(pairwise(int(line.split("/", 2)[1], 16) for line in log))
+        listing = _listing(program)
+    runs: Counter[int] = Counter()
+    for (before, after), count in moves.items():
+        # qemu also logs where it cuts a long stretch in two, which is no new visit unless a branch leads there.
+        _, *rest = _until_branch(before, listing)
+        if after not in rest or listing[rest[-1]][1].endswith(f" #{after - rest[-1]}"):
+            runs.update(dict.fromkeys(_until_branch(after, listing), count))
+    blocks = [
+        (int(function.removeprefix("step")), instructions, count)
+        for function, instructions, count in _blocks(runs, listing)
+        if function.startswith("step")
+    ]
+    cycles = _cycles(list(dict.fromkeys(instructions for _, instructions, _ in blocks)), core)
+    return [Block(*block, cycles[block[1]]) for block in blocks]
+
+
+def _run(*command: str | Path, given: str | None = None) -> str:
+    return subprocess.run(command, input=given, text=True, check=True, stdout=subprocess.PIPE).stdout
+
+
+def _compiled(steps: Sequence[Step], processor: Processor, folder: Path) -> Path:
+    """A program that calls each step. No branch depends on data, so all buffers can be one."""
+    codes = [cast(CpuEmitter, step.code) for step in steps]
+    fill_in_numbers(codes)
+    source = [f"#define {name} {value}" for name, value in processor.macros.items()]
+    source += [library(f"isa/{name}") for name in ("vectors", "arm", "dot", "tables")]
+    size = max(
+        size
+        for code in codes
+        for size in (code.scratch_bytes, *(buffer.nbytes for buffer in code.parameters))
+    )
+    main = [f"char memory[{size + SLACK}];", "void _start() {"]
+    for number, (step, code) in enumerate(zip(steps, codes, strict=True)):
+        pointers = [
+            f"global {STORAGE[buffer.dtype.name]}* {name}" for buffer, name in code.parameters.items()
+        ]
+        source += [
+            f"void step{number}(int tile, global uchar* scratch, {', '.join(pointers)}) {{",
+            *code.lines,
+            "}",
+        ]
+        arguments = ", memory" * (len(pointers) + 1)
+        main.append(
+            f"void step{number}(); for (int i = 0; i < {step.tiles}; i++) step{number}(i{arguments});"
+        )
+    (folder / "steps.cl").write_text("\n".join(source))
+    (folder / "main.c").write_text("\n".join([*main, '__asm__("mov x0, 0\\n mov x8, 93\\n svc 0"); }']))
+    # For a generic core, as Debian's PoCL compiles.
+    compiler = (
+        "clang",
+        "-target",
+        "aarch64-linux-gnu",
+        "-O3",
+        "-w",
+        "-fno-builtin",
+        "-fno-stack-protector",
+        "-c",
+    )
+    for name in ("steps.cl", "main.c"):
+        _run(*compiler, "-Xclang", "-cl-ext=+cl_khr_fp64", folder / name, "-o", folder / f"{name}.o")
+    _run("ld.lld", "--gc-sections", *folder.glob("*.o"), "-o", folder / "program")
+    return folder / "program"
+
+
+def _listing(program: Path) -> Listing:
+    """The function and the instruction at each address."""
+    listing, function = {}, ""
+    for line in _run("llvm-objdump", "-d", "--no-show-raw-insn", f"--mattr={FEATURES}", program).splitlines():
+        if label := re.fullmatch(r"\w+ <(\w+)>:", line):
+            function = label[1]
+        elif found := re.match(r" +(\w+):\s+(.*?)\s*(//.*)?$", line):
+            address, text = int(found[1], 16), found[2].replace("\t", " ")
+            if target := re.search(r"0x(\w+) <.*>", text):
+                text = text.replace(target[0], f"#{int(target[1], 16) - address}")
+            listing[address] = (function, text)
+    return listing
+
+
+def _until_branch(address: int, listing: Listing) -> Iterator[int]:
+    while True:
+        yield address
+        if BRANCH.match(listing[address][1]):
+            return
+        address += 4
+
+
+def _blocks(runs: Counter[int], listing: Listing) -> Iterator[tuple[str, tuple[str, ...], int]]:
+    """The function, instructions and count of each stretch that ends in a branch or where the count changes."""
+    block: list[str] = []
+    for address in sorted(runs):
+        function, instruction = listing[address]
+        block.append(instruction)
+        if BRANCH.match(instruction) or runs[address + 4] != runs[address]:
+            yield function, tuple(block), runs[address]
+            block = []
+
+
+def _cycles(blocks: Sequence[tuple[str, ...]], core: str) -> dict[tuple[str, ...], float]:
+    regions = "".join("\n".join(["# LLVM-MCA-BEGIN", *block, "# LLVM-MCA-END\n"]) for block in blocks)
+    options = (f"-mcpu={core}", f"-iterations={ITERATIONS}", "-instruction-info=0", "-resource-pressure=0")
+    # llvm-mca would charge a hundred cycles for a call, and warns of a return.
+    report = _run(
+        "llvm-mca", "-mtriple=aarch64", *options, given=re.sub(r"(?m)^(blr?|ret)\b.*", "nop", regions)
+    )
+    totals = re.findall(r"Total Cycles: +(\d+)", report)
+    return {block: int(total) / ITERATIONS for block, total in zip(blocks, totals, strict=True)}
