@@ -5,8 +5,8 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
@@ -74,7 +74,7 @@ def modelled(steps: Sequence[Step], processor: Processor, core: str) -> list[Blo
         listing = _listing(program)
     runs: Counter[int] = Counter()
     for (before, after), count in moves.items():
-        # qemu also logs where it cuts a long stretch in two, which is no new visit unless a branch leads there.
+        # qemu also logs where it cuts a long stretch in two. That is no new visit.
         _, *rest = _until_branch(before, listing)
         if after not in rest or listing[rest[-1]][1].endswith(f" #{after - rest[-1]}"):
             runs.update(dict.fromkeys(_until_branch(after, listing), count))
@@ -158,7 +158,7 @@ def _until_branch(address: int, listing: Listing) -> Iterator[int]:
 
 
 def _blocks(runs: Counter[int], listing: Listing) -> Iterator[tuple[str, tuple[str, ...], int]]:
-    """The function, instructions and count of each stretch that ends in a branch or where the count changes."""
+    """Function, instructions and count of each stretch. One ends at a branch, or where the count changes."""
     block: list[str] = []
     for address in sorted(runs):
         function, instruction = listing[address]

@@ -1,6 +1,7 @@
 """How many processors this process may use, and which worker thread gets which."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -17,19 +18,26 @@ def usable_cpus() -> int:
 
 
 def unevenness() -> float:
-    """How many times as fast the average of them is as the slowest."""
+    """How many times as fast the average of them is as the slowest, each to the nearest multiple."""
     speeds = _worth_using().values()
-    return sum(speeds) / len(speeds) / min(speeds)
+    slowest = min(speeds)
+    return sum(round(speed / slowest) for speed in speeds) / len(speeds)
 
 
 def _worth_using() -> dict[int, int]:
     """Speeds by processor. Slow ones are left out if the others, alone, would finish equal shares sooner."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
-    speeds = {cpu: int(_read(CPU_ROOT / f"cpu{cpu}/cpu_capacity") or 1) for cpu in allowed}
+    speeds = {cpu: _capacity(CPU_ROOT / f"cpu{cpu}") for cpu in allowed}
     least = max(
         set(speeds.values()), key=lambda least: least * sum(speed >= least for speed in speeds.values())
     )
     return {cpu: speed for cpu, speed in speeds.items() if speed >= least}
+
+
+@functools.cache
+def _capacity(cpu: Path) -> int:
+    """Linux's rating of its speed, where cores can differ."""
+    return int(_read(cpu / "cpu_capacity") or 1)
 
 
 def features() -> str:
