@@ -52,6 +52,8 @@ def _add_graph(network: Network, subgraph: Table, reader: TensorReader, codes: O
     tables = subgraph.tables("tensors", schema.layout("Tensor"))
     tensors = reader.read(tables)
     graph = _graph(subgraph, tensors, codes)
+    for layer in graph.layers:
+        layer.subgraph = len(network.graphs)
     network.operator_names.append([layer.op for layer in graph.layers])
     variables = {
         tensors[index]: f"{len(network.graphs)}:{index}"

@@ -25,6 +25,8 @@ class Layer:
     name: str = ""
     operators: tuple[int, ...] = ()
     """Indices of the file's operators that this layer stands for."""
+    subgraph: int = 0
+    """Which of the file's subgraphs has those operators. Layers that the optimizer makes do not say."""
     composite: str = ""
     """The name of the composite operator that this layer is a part of, such as `odml.rms_norm`."""
 

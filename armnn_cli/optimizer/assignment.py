@@ -22,6 +22,10 @@ RUNTIME = "Runtime"
 """Stands for a backend's id on control flow and state, which the runtime runs if no backend can."""
 DYNAMIC_BACKEND = "CpuRef"
 OPERATORS_NAMED = 4
+_FLEX_ADVICE = (
+    "Flex operators need TensorFlow itself: export again with target_spec.supported_ops = [TFLITE_BUILTINS]. "
+    "For a recurrent layer (FlexTensorList...), fix the batch size and the length, or set unroll=True"
+)
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,14 @@ def assign(graph: Graph, backends: Sequence[Backend]) -> dict[Layer, Placement]:
 
 def require_supported(placements: Mapping[Layer, Placement]) -> None:
     """Raise one error that lists every layer that has no backend, with the reasons."""
-    refused: dict[tuple[str, str], list[Layer]] = {}
+    refused: dict[tuple[str, int, str], list[Layer]] = {}
     for layer, placement in placements.items():
         if placement.backend is None:
-            refused.setdefault((layer.op, join_reasons(placement.refusals)), []).append(layer)
+            refused.setdefault((layer.op, layer.subgraph, join_reasons(placement.refusals)), []).append(layer)
     if refused:
-        kinds = [f"{_name_layers(layers)} [{reasons}]" for (_, reasons), layers in refused.items()]
-        raise UnsupportedError(f"no listed backend can run {'; '.join(kinds)}")
+        kinds = [f"{_name_layers(layers)} [{reasons}]" for (*_, reasons), layers in refused.items()]
+        advice = f". {_FLEX_ADVICE}" if any(op.startswith("Flex") for op, *_ in refused) else ""
+        raise UnsupportedError(f"no listed backend can run {'; '.join(kinds)}{advice}")
 
 
 def _place(layer: Layer, backends: Sequence[Backend]) -> Placement:
@@ -107,8 +112,8 @@ def join_reasons(refusals: Mapping[str, str], verdict: str = "") -> str:
 
 
 def _name_layers(layers: Sequence[Layer]) -> str:
-    numbers = [str(layer.operators[0]) for layer in layers if layer.operators]
-    if len(numbers) < 2:
-        return layers[0].describe()
+    first, numbers = layers[0], [str(layer.operators[0]) for layer in layers if layer.operators]
     more = f" and {len(numbers) - OPERATORS_NAMED} more" if len(numbers) > OPERATORS_NAMED else ""
-    return f"{layers[0].op} (operators {', '.join(numbers[:OPERATORS_NAMED])}{more})"
+    listed = f"{first.op} (operators {', '.join(numbers[:OPERATORS_NAMED])}{more})"
+    where = f" in subgraph {first.subgraph}" if first.subgraph or first.op.startswith("Flex") else ""
+    return (listed if len(numbers) > 1 else first.describe()) + where

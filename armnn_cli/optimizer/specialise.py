@@ -70,6 +70,7 @@ class _Specialiser:
                 inputs=[copies.get(tensor, tensor) for tensor in original.inputs],
                 outputs=[replace(tensor, data=None) for tensor in original.outputs],
                 operators=(caller or original).operators,
+                subgraph=(caller or original).subgraph,
             )
             if caller and caller.composite:
                 _name_after(caller, layer, original, graph)

@@ -1,9 +1,10 @@
-"""Fourier transforms, complex numbers and audio features."""
+"""Fourier and Hadamard transforms, complex numbers and audio features."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from armnn_cli.backends.reference.number_types import widened
 from armnn_cli.backends.reference.registry import plain_kernel
 from armnn_cli.errors import InputError
 from armnn_cli.network import Layer
@@ -24,6 +25,16 @@ def complex_part(layer: Layer, values: np.ndarray) -> np.ndarray:
 @plain_kernel("RFFT2D")
 def real_fft(layer: Layer, values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.fft.rfft2(values.astype(np.float64), lengths.ravel().tolist())
+
+
+@plain_kernel("aeq.hadamard_rotation")
+def hadamard_rotation(layer: Layer, values: np.ndarray) -> np.ndarray:
+    """As in LiteRT, the option `random_binary_vector` plays no part. The quantizer fills it with ones."""
+    size, result = layer.options["hadamard_size"], widened(values)
+    for bit in range(size.bit_length() - 1):
+        first, second = result.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
+        result = np.stack([first + second, first - second], 1)
+    return result.reshape(values.shape) * size**-0.5
 
 
 @plain_kernel("AudioSpectrogram")

@@ -175,3 +175,25 @@ def test_random_values_have_their_distributions_and_change_from_run_to_run():
     measured = [first[0].mean(), first[1].mean(), first[1].std(), *np.bincount(first[2][0]) / 9000]
     np.testing.assert_allclose(measured, [0.5, 0, 1, 0.1, 0.3, 0.6], atol=0.04)
     assert not any(map(np.array_equal, first, second))
+
+
+def test_hadamard_rotation(compute):
+    model = ModelBuilder()
+    for shape, size in [
+        ((3, 5), 1),
+        ((1, 3, 24), 8),
+        ((2, 576), 64),
+        ((2, 3, 256), 128),
+        ((1, 1, 4096), 4096),
+    ]:
+        options = {"hadamard_size": size, "random_binary_vector": [1] * size}
+        model.output(model.op("aeq.hadamard_rotation", [model.input(shape)], tensor(shape), **options))
+    oracle = Oracle(model.build(), OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    inputs = oracle.random_inputs(np.random.default_rng(0))
+    assert_same(armnn_cli.load(model.build(), **compute).run(*inputs), oracle.run(*inputs))
+
+
+@pytest.mark.parametrize("size", [0, 3, 16])
+def test_a_hadamard_size_must_fit(size):
+    with pytest.raises(armnn_cli.ModelError, match="hadamard_size"):
+        run("aeq.hadamard_rotation", [noise(2, 24)], hadamard_size=size)

@@ -67,7 +67,9 @@ def test_an_endless_loop_is_stopped(monkeypatch):
 
 
 def test_what_a_loop_body_cannot_run_is_refused_at_load_time():
-    with pytest.raises(armnn_cli.UnsupportedError, match="FlexErf"):
+    with pytest.raises(
+        armnn_cli.UnsupportedError, match=r"FlexErf \(operator \d\) in subgraph 2 .*TFLITE_BUILTINS"
+    ):
         armnn_cli.load(loop(lambda body, x, _: body.op("FlexErf", [x], tensor((1, 4)))), "CpuRef")
 
 

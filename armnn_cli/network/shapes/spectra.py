@@ -1,4 +1,4 @@
-"""Fourier transforms and audio features."""
+"""Fourier and Hadamard transforms, and audio features."""
 
 from armnn_cli.network.geometry import slide
 from armnn_cli.network.graph import Layer
@@ -23,6 +23,20 @@ def real_fft(layer: Layer) -> Shape:
     height, width = sizes(layer, 1, 2)
     require(layer, layer.inputs[1], height * width > 0, "must hold positive lengths")
     return (*shape[:-2], height, width // 2 + 1)
+
+
+@rule("aeq.hadamard_rotation")
+def hadamard_rotation(layer: Layer) -> Shape:
+    """Each run of `hadamard_size` values is transformed by itself."""
+    shape, size = require_min_rank(layer, layer.inputs[0], 1), positive_option(layer, "hadamard_size")
+    fits = size.bit_count() == 1 and shape[-1] % size == 0
+    require(
+        layer,
+        layer.inputs[0],
+        fits,
+        f"needs a hadamard_size that is a power of two and divides its rows, not {size}",
+    )
+    return shape
 
 
 @rule("AudioSpectrogram")

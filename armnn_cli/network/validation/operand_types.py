@@ -42,6 +42,7 @@ _OPERATORS_BY_FORM = {
     "in+>n": "CONV_3D_TRANSPOSE EMBEDDING_LOOKUP TRANSPOSE_CONV",
     "n>f": "DEQUANTIZE",
     "f+>f": "AudioSpectrogram Landmarks2TransformMatrix Resampler TransformLandmarks TransformTensorBilinear",
+    "f>f": "aeq.hadamard_rotation",
     "f>fn": "MaxPoolingWithArgmax2D",
     "fn>f": "MaxUnpooling2D",
     "fi>f": "Mfcc",

@@ -5,6 +5,7 @@ from armnn_cli.backends.opencl.lowering.rules import (  # noqa: F401
     conversions,
     convolutions,
     generators,
+    hadamard,
     layout,
     lookups,
     matrices,
