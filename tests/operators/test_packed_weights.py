@@ -1,9 +1,13 @@
 """Matrices that stay as the file stores them: int4, int2, scales by block, and weight-only layers."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import armnn_cli
+from armnn_cli.backends.opencl.execution.weight_files import WeightFiles
+from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
 from armnn_cli.network.lazy_arrays import LazyArray, PackedArray
 from armnn_cli.network.quantization.dynamic_range import quantize_rows
 from armnn_cli.parsers import parse
@@ -114,3 +118,42 @@ def test_packed_data_works_as_an_array(dtype):
         lambda array: array == 1,
     ):
         np.testing.assert_array_equal(use(data), use(values))
+
+
+@pytest.mark.parametrize("rows", [2, 130])
+@pytest.mark.parametrize("instructions", ["avx2", "avx512", "avx512_vnni", "neon_dot"])
+def test_extreme_sums_fit_with_any_instructions(instructions, rows, cpu_device):
+    """Some processors add the products of small weights in 16 bits."""
+    model, inputs = ModelBuilder(), np.full((rows, 128), 127, np.float32)
+    inputs[1::2] *= -1
+    source, expected = model.input(inputs.shape), []
+    for dtype, block in [("int4", 0), ("int4", 128), ("uint4", 64), ("int2", 0), ("int8", 32)]:
+        lowest, stop = RANGES[dtype]
+        values = np.resize([lowest, stop - 1], 51)[:, None].repeat(128, axis=1)
+        scales = np.ones((51, 128 // block) if block else 51)
+        weights = constant(values, dtype, scale=scales, block_size=block)
+        model.output(model.op("FULLY_CONNECTED", [source, weights, None]))
+        expected.append(np.float32(inputs @ values.T))
+    with mock.patch.object(Processor, "of", return_value=Processor(2, INSTRUCTION_SETS[instructions])):
+        assert_same(armnn_cli.load(model.build(), ["CpuAcc"]).run(inputs), expected, 1e-6)
+
+
+@pytest.mark.parametrize("dtype, block", [("float32", 0), ("int8", 0), ("int4", 32)])
+def test_one_packing_serves_any_rows_and_threads(dtype, block, cpu_device, monkeypatch):
+    rng, packed = np.random.default_rng(0), []
+    weights = (
+        constant(rng.normal(size=(400, 256)), dtype)
+        if dtype == "float32"
+        else matrix(rng, (400, 256), dtype, block)[0]
+    )
+    monkeypatch.setattr(
+        WeightFiles, "write", lambda _, name, contents: packed.append((contents.nbytes, name))
+    )
+    largest = set()
+    for rows, threads in [(1, 1), (7, 2), (128, 1)]:
+        model = ModelBuilder()
+        output = model.op("FULLY_CONNECTED", [model.input((rows, 256)), weights, None])
+        armnn_cli.load(model.build(output), ["CpuAcc"], threads=threads)
+        largest.add(max(packed))
+        packed.clear()
+    assert len(largest) == 1

@@ -21,7 +21,8 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.matrices import is_worth_pack
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import left_type
 from armnn_cli.backends.opencl.targets.cpu.kernels.prescaling import prescaled
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import can_be_padded, is_pointwise
-from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import MEMORY_BYTES_PER_CYCLE
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import BYTES_LEFT_IN_CACHE, MEMORY_BYTES_PER_CYCLE
+from armnn_cli.backends.opencl.targets.cpu.kernels.unpacking_product import unpacked_type, unpacking_step
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.backends.protocol import BackendOptions
 
@@ -45,11 +46,13 @@ class _Planner:
         self._stages = [self._prepared(stage) for stage in stages if all(stage.shape)]
         self._uses = Counter(buffer for stage in self._stages for buffer in stage.reads() + stage.writes())
         self._uses.update(port.buffer for port in program.outputs)
+        weights = sum(stage.weights.nbytes for stage in self._stages if isinstance(stage, Convolution))
+        self._from_memory = weights > BYTES_LEFT_IN_CACHE
 
     def _prepared(self, stage: Stage) -> Stage:
         """Prescaling saves an operation for each output, which counts where an output takes few."""
         if isinstance(stage, Convolution) and stage.block_scales:
-            return stage.dequantized()
+            return stage if unpacked_type(stage, self._processor) else stage.dequantized()
         is_shallow = isinstance(stage, Convolution) and stage.depth < min(
             stage.shape[0], _MOST_PRESCALED_DEPTH + 1
         )
@@ -75,8 +78,10 @@ class _Planner:
             position += 1
 
     def _step(self, stage: Stage) -> Step:
+        if isinstance(stage, Convolution) and (dtype := unpacked_type(stage, self._processor)):
+            return unpacking_step(stage, dtype, self._processor, self._from_memory)
         if isinstance(stage, Convolution) and can_be_padded(stage) and not stage.block_scales:
-            return convolution_step(stage, self._processor)
+            return convolution_step(stage, self._processor, self._from_memory)
         if isinstance(stage, Window) and _slides(stage):
             return window_step(stage, self._processor)
         if isinstance(stage, MatrixProduct) and is_worth_packing(stage):

@@ -37,6 +37,25 @@
 #define DOT_UCHAR(sum, left, right) DOT_BYTES(UCHAR_AT, sum, left, right)
 #endif
 
+// A whole register, as values of each width.
+typedef int int_register __attribute__((ext_vector_type(LANES)));
+typedef short short_register __attribute__((ext_vector_type(2 * LANES)));
+typedef char char_register __attribute__((ext_vector_type(4 * LANES)));
+#define ADD_TO_EACH(T, words, number) AS(AS(words, T##_register) + (T)(number), int_register)
+
+// Unsigned bytes times small signed ones. Each half of a lane keeps a 16-bit sum of its own two products.
+#if (LANES == 16 && defined(__AVX512BW__)) || (LANES == 8 && defined(__AVX2__))
+#define DOT_IN_HALVES(sum, left, right) { \
+  int_register products; \
+  __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(left), "v"(right)); }
+#define add_halves(halves) ({ \
+  int_register whole; \
+  __asm__("vpmaddwd %2, %1, %0" : "=v"(whole) : "v"(halves), "v"((int_register)(0x10001))); whole; })
+#else
+#define DOT_IN_HALVES DOT_UCHAR
+#define add_halves(whole) (whole)
+#endif
+
 #define DOT_FLOAT(sum, left, right) sum += left * right
 
 // The 64-bit products of the even lanes. Given them as `long`s, the compiler may take three multiplications.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
-from armnn_cli.backends.opencl.ir.expr import Type
+from armnn_cli.backends.opencl.ir.expr import INT_MAX, Type
 
 if TYPE_CHECKING:
     from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
@@ -61,8 +61,13 @@ class InstructionSet:
         """Whether `dot` is worth using for integers of that type, outside a micro-kernel."""
         return dtype in (SHORT, self.quad_type)
 
+    @property
+    def nibble_type(self) -> np.dtype | None:
+        """As `quad_type`, for weights that are less than 16 in size."""
+        return self.quad_type
+
     def micro_kernel(self, dtype: np.dtype) -> "MicroKernel":
-        """For activations of that type: `FLOAT`, `SHORT` or `quad_type`."""
+        """For activations of that type: `FLOAT`, `SHORT`, `quad_type` or `nibble_type`."""
         return MicroKernel(self, dtype)
 
 
@@ -102,6 +107,10 @@ class MicroKernel:
         """One with the same blocks that may be faster for these constants, whose last axis is the depth."""
         return self
 
+    def most_turns(self, largest_weight: int) -> int:
+        """Between `begin` and `end`, with weights up to that size."""
+        return INT_MAX
+
     def fits(self, rows: int, vectors: int) -> bool:
         """Whether a block and its operands stay in registers."""
         operands = (vectors if rows > 1 else 1) + self._instructions_per_dot
@@ -123,11 +132,14 @@ class MicroKernel:
         for row, word in zip(accumulators, words, strict=True):
             spread = code.value(code.let(f"({c_type(self.type, width)})({word})", None, self.type, width))
             for vector, name in enumerate(row):
-                code.line(dot(self.dtype, name, spread, weights[0](vector)))
+                code.line(self._dot(name, spread, weights[0](vector)))
 
     def end(self, accumulators: Block, rows: int) -> Block:
         """The sums."""
         return accumulators
+
+    def _dot(self, total: str, left: str, right: str) -> str:
+        return dot(self.dtype, total, left, right)
 
     @property
     def _instructions_per_dot(self) -> int:

@@ -59,10 +59,25 @@ AT_EVERY_WIDTH(double)
 
 // By way of a variable, since PoCL's vector forms take it that an address is aligned to 16 bytes.
 #define HALVES(N) \
-  static float##N from_halves##N(ushort##N bits) { return vload_half##N(0, (private half*)&bits); } \
+  static float##N load_halves##N(ushort##N bits) { return vload_half##N(0, (private half*)&bits); } \
   static ushort##N to_halves##N(float##N values) { \
     ushort##N bits; vstore_half##N(values, 0, (private half*)&bits); return bits; }
 HALVES(2) HALVES(4) HALVES(8) HALVES(16)
+
+// On x86 the compiler takes PoCL's wider conversions apart, lane by lane.
+#define from_halves2 load_halves2
+#define from_halves4 load_halves4
+#define WIDEN_HALVES(N, bits) ({ float##N wide; __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(bits)); wide; })
+#ifdef __AVX512BW__
+#define from_halves8(bits) WIDEN_HALVES(8, bits)
+#define from_halves16(bits) WIDEN_HALVES(16, bits)
+#elif defined(__F16C__)
+#define from_halves8(bits) WIDEN_HALVES(8, bits)
+#define from_halves16(bits) (float16)(from_halves8((bits).lo), from_halves8((bits).hi))
+#else
+#define from_halves8 load_halves8
+#define from_halves16 load_halves16
+#endif
 
 // Loops come as they should run. Leaving them alone also shortens the compile.
 #define AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")

@@ -1,12 +1,11 @@
 """Convolutions and fully connected layers, as products of staged activations and packed weights."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 
 from armnn_cli.backends.opencl.codegen.linker import Step
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, const, variable
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, const
 from armnn_cli.backends.opencl.ir.stages import Convolution
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, is_short
@@ -18,48 +17,41 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights, left_type, storage_offset
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.row_sums import RowSums
-from armnn_cli.backends.opencl.targets.cpu.kernels.staging import (
-    SINGLE,
-    Band,
-    is_plain,
-    is_pointwise,
-    transposed,
-)
+from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band, is_dense, upright
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Cut, Sizes, Tile, best_cut
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
-from armnn_cli.network.geometry import Slide
 
 _RESIDENT_WEIGHT_BYTES = 64 << 10
 """Weights up to this size are read again for every few pixels; larger ones once for a tile."""
+_FEWEST_SHARED_BYTES = 32 << 10
+"""A smaller matrix is packed to suit its rows, though each shape of input then has a copy."""
 _PIXELS_PER_EPILOGUE = 32
 _FEWEST_PRODUCTS_TO_PREFETCH = 32
 
 
-def convolution_step(stage: Convolution, processor: Processor) -> Step:
-    kernel, code = Convolver(stage, processor, stage.shape[0]), CpuEmitter(processor)
+def convolution_step(stage: Convolution, processor: Processor, from_memory: bool) -> Step:
+    kernel, code = Convolver(stage, processor, stage.shape[0], from_memory), CpuEmitter(processor)
     kernel.emit(code, const(0), kernel.cut.tile(code))
     return Step(code, kernel.cut.tiles, stage.layers, "matrix product")
-
-
-def _upright(stage: Convolution) -> Convolution:
-    """With as many rows as possible, since rows are what is staged."""
-    if is_pointwise(stage):
-        pixels = stage.axes[0].extent
-        return replace(stage, vertical=Slide(pixels, pixels), horizontal=SINGLE)
-    return transposed(stage, (1, 2)) if stage.vertical.input == 1 and is_plain(stage.vertical) else stage
 
 
 class Convolver:
     """Writes the code for a run of `pixels` outputs, in blocks of pixels by panels of channels."""
 
-    def __init__(self, stage: Convolution, processor: Processor, pixels: int) -> None:
-        self._stage = stage = _upright(stage)
-        self._processor, self._pixels = processor, pixels
+    def __init__(
+        self, stage: Convolution, processor: Processor, pixels: int, from_memory: bool = False
+    ) -> None:
+        is_matrix = is_dense(stage) and stage.weights.nbytes >= _FEWEST_SHARED_BYTES
+        self._stage = stage = upright(stage)
+        self._processor, self._pixels, self._from_memory = processor, pixels, from_memory and is_matrix
         dtype = left_type(stage, processor)
         self._band = Band(stage, dtype, storage_offset(stage, dtype))
         self._shape = (pixels, stage.shape[1] // stage.groups, stage.depth)
         is_one_line = stage.horizontal.output % pixels == 0 or stage.vertical.output == stage.shape[0]
-        self._product = Product.fitting(processor, dtype, self._shape, is_one_line)
+        if is_matrix:
+            self._product = Product.for_matrix(processor, dtype, self._shape)
+        else:
+            self._product = Product.fitting(processor, dtype, self._shape, is_one_line)
         self.weights = PackedWeights(stage, self._product)
         self._grid = (ceil_div(pixels, self._product.rows), self.weights.panels)
         self.cycles = self._product.cycles(*self._shape) * stage.groups
@@ -70,7 +62,12 @@ class Convolver:
     def cut(self) -> Cut:
         """For when this is a step of its own."""
         stage, band = self._stage, self._band
-        sizes = Sizes(stage.source.nbytes, band.nbytes // stage.groups, self.weights.nbytes)
+        sizes = Sizes(
+            stage.source.nbytes,
+            band.nbytes // stage.groups,
+            self.weights.nbytes,
+            from_memory=self._from_memory,
+        )
         return best_cut(self._processor, self.cycles, self._grid, sizes)
 
     def emit(self, code: CpuEmitter, origin: Expr, tile: Tile | None = None) -> None:
@@ -106,18 +103,10 @@ class Convolver:
     def _streams_weights(self) -> bool:
         return self.weights.nbytes > _RESIDENT_WEIGHT_BYTES
 
-    @contextmanager
-    def _groups(self, code: CpuEmitter, tile: Tile) -> Iterator[Tile]:
+    def _groups(self, code: CpuEmitter, tile: Tile) -> AbstractContextManager[Tile]:
         """A loop over groups of blocks, each of which goes through all panels before the next begins."""
         size = 1 if is_short(self._stage, self._processor) else _PIXELS_PER_EPILOGUE // self._product.rows
-        if self._streams_weights or size >= tile.most_blocks:
-            yield tile
-            return
-        start, stop = tile.blocks
-        first = variable("first_block", self._grid[0])
-        with code.loop(first, code.value(start), code.value(stop), size):
-            end = first + 1 if size == 1 else apply("min", first + size, stop)
-            yield Tile((first, end), tile.panels, size)
+        return tile.groups(code, tile.most_blocks if self._streams_weights else size)
 
     def _rows(self, source: tuple[Buffer, Expr], pixel: Expr, group: Expr | int) -> Operand:
         """The activations of a block that starts at `pixel`, for one group of channels."""
@@ -129,4 +118,7 @@ class Convolver:
     def _sums(self, code: CpuEmitter, rows: Operand, panel: Expr, upcoming: Expr | None) -> list[list[Expr]]:
         weights = self.weights
         biases = weights.biases(panel, self._stage.input_zero_point + self._band.offset)
-        return self._product.emit(code, biases, rows, weights.operand(panel), weights.loops, upcoming)
+        columns = weights.operand(panel)
+        if self._from_memory and self._grid[0] == 1:
+            columns, upcoming = replace(columns, streams=True), None
+        return self._product.emit(code, biases, rows, columns, weights.loops, upcoming)

@@ -16,6 +16,7 @@ from armnn_cli.network.quantization.layers import GREATEST_FLOAT
 
 NUMBER_MARK = "`"
 """Encloses the type and value of each number that vectors compute with, until sharing.py fills it in."""
+_STREAM_AHEAD_BYTES = 4096
 _MACROS = frozenset({"floor", "ceil", "rint", "trunc", "fabs"})
 
 
@@ -90,6 +91,11 @@ class CpuEmitter(Emitter):
         self.declare(buffer, f"((global {STORAGE[dtype.name]}*)(scratch + {self.scratch_bytes}))", "global")
         self.scratch_bytes += -(-(buffer.nbytes + SLACK) // ALIGNMENT) * ALIGNMENT
         return buffer
+
+    def stream(self, buffer: Buffer, index: Expr, count: int) -> None:
+        """These elements are read in passing through a large buffer. Ask for as many, some way ahead."""
+        for offset in range(_STREAM_AHEAD_BYTES, _STREAM_AHEAD_BYTES + count * buffer.dtype.itemsize, 64):
+            self.line(f"PREFETCH(&{self.memory(buffer, index, 'char')} + {offset});")
 
     def mutable(self, start: str, type: Type = "int", width: int = 1) -> str:
         """The name of a new C variable."""

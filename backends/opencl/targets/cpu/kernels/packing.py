@@ -1,7 +1,7 @@
 """A convolution's weights in the order in which the inner loop reads them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +15,10 @@ from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
+from armnn_cli.network.quantization.matrices import row_sums
 
 _INT8 = np.dtype(np.int8)
+_VALUES_PACKED_AT_ONCE = 1 << 18
 _PIXELS_WORTH_WIDENING = 96
 """With this many uses of each weight, storing it in 16 bits beats taking off its zero point at each use."""
 
@@ -51,8 +53,27 @@ def offset_biases(stage: Convolution, zero_point: int) -> np.ndarray:
     """What sums start from, if the activations keep that zero point."""
     if zero_point == 0:
         return stage.bias
-    sums = stage.weights.sum(axis=(1, 2, 3), dtype=np.int64) - stage.weight_zero_point * stage.depth
-    return (stage.bias - sums * zero_point).astype(np.int32)
+    sums = row_sums(stage.weights, stage.block_scales).astype(np.float64 if stage.block_scales else np.int64)
+    return (stage.bias - (sums - stage.weight_zero_point * stage.depth) * zero_point).astype(stage.bias.dtype)
+
+
+def panel_channels(channels: int, columns: int) -> np.ndarray:
+    """For each column of each panel. The last panel overlaps, or else its spare columns repeat."""
+    starts = np.minimum(np.arange(0, channels, columns), max(channels - columns, 0))
+    return np.minimum(starts[:, None] + np.arange(columns), channels - 1)
+
+
+def panel_rows(weights: np.ndarray, channels: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """`weights[channels]`, a few panels at a time, so that large weights are never copied whole."""
+    count = max(_VALUES_PACKED_AT_ONCE * len(weights) // (weights.size * channels.shape[1]), 1)
+    for first in range(0, len(channels), count):
+        some = channels[first : first + count]
+        yield slice(first, first + count), weights[some.min() : some.max() + 1][some - some.min()]
+
+
+def by_word(values: np.ndarray) -> np.ndarray:
+    """The last axis as one integer. Moving whole words is many times faster than moving their bytes."""
+    return values.view(f"u{values.shape[-1] * values.itemsize}")[..., 0]
 
 
 class PackedWeights:
@@ -127,11 +148,9 @@ class PackedWeights:
 
     @cached_property
     def _channels(self) -> np.ndarray:
-        """The output channel of each column of each panel. Columns to spare repeat the last."""
-        columns, size = self._product.columns, self._group_size
-        starts = np.minimum(np.arange(self._panels_per_group) * columns, max(size - columns, 0))
-        in_group = np.minimum(starts[:, None] + np.arange(columns), size - 1)
-        return (np.arange(self._stage.groups)[:, None, None] * size + in_group).reshape(self.panels, columns)
+        """The output channel of each column of each panel."""
+        starts = np.arange(self._stage.groups)[:, None, None] * self._group_size
+        return (starts + panel_channels(self._group_size, self._product.columns)).reshape(self.panels, -1)
 
     def _runs(self) -> np.ndarray:
         """[output channels, taps, run], with the values that are stored."""
@@ -141,11 +160,12 @@ class PackedWeights:
         return np.subtract(runs, shift, dtype=SHORT) if shift else runs
 
     def _packed(self) -> np.ndarray:
-        pack, runs = self._product.pack, self._runs()[self._channels]
+        pack = self._product.pack
+        packed = np.empty((self.panels, math.prod(self._turns), self._product.columns, pack), self._dtype)
+        for panels, runs in panel_rows(self._runs(), self._channels):
+            if self.run % pack:
+                runs = np.pad(runs, [(0, 0)] * 3 + [(0, -self.run % pack)], constant_values=self._zero_point)
+            words = np.ascontiguousarray(runs, self._dtype).reshape(*runs.shape[:2], -1, pack)
+            by_word(packed)[panels] = by_word(words).swapaxes(1, 2)
         release_pages(self._stage.weights)
-        if self.run % pack:
-            runs = np.pad(runs, [(0, 0)] * 3 + [(0, -self.run % pack)], constant_values=self._zero_point)
-        words = np.ascontiguousarray(runs, self._dtype).reshape(*self._channels.shape, -1, pack)
-        # Moving whole words is many times faster than moving their bytes.
-        word = np.dtype(f"u{pack * self._dtype.itemsize}")
-        return np.ascontiguousarray(words.view(word).swapaxes(1, 2)).view(self._dtype)
+        return packed

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, substitute
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, const, substitute
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, Block, MicroKernel, Weights
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, marked
@@ -19,6 +19,7 @@ _MOST_ROWS = 12
 _MOST_ROW_POINTERS = 8
 _MOST_VECTORS = 8
 _BLOCK_CYCLES = 12
+_TYPICAL_ROWS = 120
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Operand:
     zero_point: int = 0
     constants: Callable[[], np.ndarray] | None = None
     """For weights that are known: their values in the inner loop, with the depth as the last axis."""
+    streams: bool = False
+    """It comes from memory, in order, and no other block reads it."""
 
     def at(self, axis: Expr, position: Expr) -> "Operand":
         return replace(self, indices=[substitute(index, {axis: position}) for index in self.indices])
@@ -51,6 +54,15 @@ class Product:
         """The fastest for a shape of rows, columns and depth. Uneven rows take a pointer each."""
         most_rows = min(shape[0], _MOST_ROWS if evenly_spaced else _MOST_ROW_POINTERS)
         return min(cls._choices(processor, dtype, most_rows), key=lambda choice: choice.cycles(*shape))
+
+    @classmethod
+    def for_matrix(cls, processor: Processor, dtype: np.dtype, shape: Sequence[int]) -> "Product":
+        """As `fitting`, but as wide for any number of rows, so that one packing of weights serves all."""
+        vectors = cls.fitting(processor, dtype, (_TYPICAL_ROWS, *shape[1:])).vectors
+        choices = cls._choices(processor, dtype, min(shape[0], _MOST_ROWS))
+        return min(
+            (each for each in choices if each.vectors == vectors), key=lambda each: each.cycles(*shape)
+        )
 
     @classmethod
     def _choices(cls, processor: Processor, dtype: np.dtype, most_rows: int) -> Iterator["Product"]:
@@ -109,17 +121,32 @@ class Product:
                     places = [round * turns + first + turn for turn in range(turns)]
                     if upcoming is not None:
                         _prefetch(code, Operand(right.buffer, [upcoming]), word, places)
-                    self._turns(
-                        code, kernel, sums, left.at(word, places[0]), [right.at(word, at) for at in places]
-                    )
-        ends = kernel.end(sums, len(left.indices))
-        return [[code.let(text, None, self.type, width) for text in row] for row in ends]
+                    rights = [right.at(word, at) for at in places]
+                    if right.streams:
+                        code.stream(right.buffer, rights[0].indices[0], turns * self.columns * self.pack)
+                    weights = [self._weights(code, each) for each in rights]
+                    self._turns(code, kernel, sums, left.at(word, places[0]), weights)
+        return self._ended(code, kernel, sums, len(left.indices))
+
+    def emit_unrolled(self, code: CpuEmitter, left: Operand, weights: Sequence[Weights]) -> list[list[Expr]]:
+        """The sums of a turn for each of `weights`, from zero. `left` is at the first turn."""
+        kernel, zero = self.kernel, code.value(const(0, self.type), self.processor.lanes)
+        sums = kernel.begin(code, [[zero] * self.vectors] * len(left.indices))
+        for start, rounds, turns in _stretches(len(weights), kernel.turns_at_once):
+            for first in range(start, start + rounds * turns, turns):
+                rows = replace(left, indices=[index + first * self.pack for index in left.indices])
+                self._turns(code, kernel, sums, rows, weights[first : first + turns])
+        return self._ended(code, kernel, sums, len(left.indices))
+
+    def _ended(self, code: CpuEmitter, kernel: MicroKernel, sums: Block, rows: int) -> list[list[Expr]]:
+        width = self.processor.lanes
+        return [[code.let(text, None, self.type, width) for text in row] for row in kernel.end(sums, rows)]
 
     def _turns(
-        self, code: CpuEmitter, kernel: MicroKernel, sums: Block, left: Operand, rights: Sequence[Operand]
+        self, code: CpuEmitter, kernel: MicroKernel, sums: Block, left: Operand, weights: Sequence[Weights]
     ) -> None:
-        words = [code.memory(left.buffer, index, c_type(kernel.word, len(rights))) for index in left.indices]
-        kernel.turn(code, sums, words, *(self._weights(code, right) for right in rights))
+        words = [code.memory(left.buffer, index, c_type(kernel.word, len(weights))) for index in left.indices]
+        kernel.turn(code, sums, words, *weights)
 
     def _weights(self, code: CpuEmitter, right: Operand) -> Weights:
         parts, width = self.kernel.registers_per_vector, self.processor.lanes

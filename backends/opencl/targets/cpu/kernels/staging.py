@@ -7,7 +7,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, const, lanes, load
 from armnn_cli.backends.opencl.ir.indexing import unflatten, within
-from armnn_cli.backends.opencl.ir.stages import Sliding, Store
+from armnn_cli.backends.opencl.ir.stages import Convolution, Sliding, Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     WIDEST_VECTOR,
@@ -38,6 +38,11 @@ def is_pointwise(stage: Sliding) -> bool:
     return is_plain(stage.vertical) and is_plain(stage.horizontal)
 
 
+def is_dense(stage: Convolution) -> bool:
+    """Whether it is a fully connected layer: rows of values times a matrix."""
+    return is_pointwise(stage) and stage.groups == stage.vertical.input == stage.horizontal.input == 1
+
+
 def can_be_padded(stage: Sliding) -> bool:
     """A large dilation may ask for far more padding than there is data."""
     down, across = stage.vertical, stage.horizontal
@@ -52,6 +57,14 @@ def transposed(stage: AnySliding, weight_axes: tuple[int, int]) -> AnySliding:
     weights = stage.weights  # type: ignore[attr-defined]
     changes = {} if weights is None else {"weights": weights.swapaxes(*weight_axes)}
     return replace(stage, vertical=stage.horizontal, horizontal=stage.vertical, **changes)
+
+
+def upright(stage: Convolution) -> Convolution:
+    """With as many rows as possible, since rows are what is staged."""
+    if is_pointwise(stage):
+        pixels = stage.axes[0].extent
+        return replace(stage, vertical=Slide(pixels, pixels), horizontal=SINGLE)
+    return transposed(stage, (1, 2)) if stage.vertical.input == 1 and is_plain(stage.vertical) else stage
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """Cuts a grid of blocks of rows by panels of columns into tiles."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from armnn_cli.backends.opencl.ir.expr import Expr, apply, const
+from armnn_cli.backends.opencl.ir.expr import Expr, apply, const, variable
 from armnn_cli.backends.opencl.ir.indexing import unflatten
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div, share
@@ -14,8 +16,8 @@ MEMORY_BYTES_PER_CYCLE = 4
 """For one core."""
 _MOST_TILE_BYTES = 4 * CACHED_BYTES
 _SLOWDOWN_OUT_OF_CACHE = 1.08
-_BYTES_LEFT_IN_CACHE = 2 << 20
-"""A layer with more weights than this is likely part of a network that no cache holds from run to run."""
+BYTES_LEFT_IN_CACHE = 2 << 20
+"""With more weights than this, a network is likely one that no cache holds from run to run."""
 _BYTES_PER_CYCLE = 24
 _BYTES_PER_CYCLE_FROM_OTHER_CORES = 3
 
@@ -36,6 +38,18 @@ class Tile:
         """Its first and last row."""
         start, stop = self.blocks
         return block_start(start, block_size, rows), apply("min", stop * block_size, rows) - 1
+
+    @contextmanager
+    def groups(self, code: CpuEmitter, size: int) -> Iterator["Tile"]:
+        """A loop over its parts of up to that many blocks."""
+        if size >= self.most_blocks:
+            yield self
+            return
+        start, stop = self.blocks
+        first = variable("first_block", stop.high)
+        with code.loop(first, code.value(start), code.value(stop), size):
+            end = first + 1 if size == 1 else apply("min", first + size, stop)
+            yield Tile((first, end), self.panels, size)
 
 
 @dataclass(frozen=True)
@@ -66,10 +80,14 @@ class Sizes:
     """As each part of the rows reads them."""
     preparation: int = 1
     """How many times as long preparing the rows takes as reading them."""
+    from_memory: bool = False
+    """The columns are known not to stay in a cache from run to run."""
 
 
 def best_cut(processor: Processor, cycles: float, grid: Pair, sizes: Sizes) -> Cut:
     rows, columns = grid
+    if sizes.from_memory:
+        cycles = max(cycles, sizes.columns / MEMORY_BYTES_PER_CYCLE)
     tiles, workers = processor.tile_count(cycles, rows * columns), processor.workers
 
     def time(parts: Pair) -> float:
@@ -82,7 +100,7 @@ def best_cut(processor: Processor, cycles: float, grid: Pair, sizes: Sizes) -> C
         foreign = sizes.source * (max(1 / parts[0], 1 / active) - 1 / workers)
         if sizes.rows > CACHED_BYTES * parts[0]:
             balance *= _SLOWDOWN_OUT_OF_CACHE
-        if sizes.columns > _BYTES_LEFT_IN_CACHE:
+        if sizes.columns > BYTES_LEFT_IN_CACHE:
             balance = max(balance, sizes.columns / min(parts[1], active) / MEMORY_BYTES_PER_CYCLE)
         return balance + traffic / _BYTES_PER_CYCLE + foreign / _BYTES_PER_CYCLE_FROM_OTHER_CORES
 
