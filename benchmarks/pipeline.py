@@ -73,7 +73,7 @@ def stream(args: argparse.Namespace) -> None:
     print(f"Inference: {inference_ms:.3f} ms")
     print(f"| Format | Beyond inference, ms | MiB at {few:,} | MiB at {many:,} |\n|---|---|---|---|")
     for form in args.formats:
-        reading = [*command, "-", "--input-format", form]
+        reading = [*command, "-", "--input-format", form, "--raw-input"]
         (short_s, short_mib), (long_s, long_mib) = (
             pipe_through(reading, ENCODERS[form](array), count) for count in (few, many)
         )

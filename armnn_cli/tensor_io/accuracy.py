@@ -9,7 +9,7 @@ import numpy as np
 
 from armnn_cli.errors import InputError
 from armnn_cli.tensor_io.files import file_errors
-from armnn_cli.tensor_io.labels import read_lines, unquoted
+from armnn_cli.tensor_io.labels import read_lines, table_rows, title_key, unquoted
 from armnn_cli.text import counted
 
 _NAME_AND_CLASS = [
@@ -18,6 +18,10 @@ _NAME_AND_CLASS = [
 _DIGITS = re.compile(r"([0-9]+)")
 _CLASS_TITLE = re.compile(r"(?<![a-z])(name|index)\W*$", re.IGNORECASE)
 _CLASS_NUMBER = re.compile(r"(\d{1,9})(\.0*)?")
+_TITLES = (("file", "filename", "file_name", "path", "image"), ("class", "label", "category", "target"))
+
+_Row = tuple[int, str, str | None, str | None]
+"""A line's number and text, the file that it names, and its class as it is written."""
 
 
 class Accuracy:
@@ -80,10 +84,7 @@ class Accuracy:
 
     def _read(self) -> None:
         lines = _lines_of_array(self._path) if self._path.suffix == ".npy" else read_lines(self._path)
-        rows = [
-            (number, line, *self._parse(line)) for number, line in enumerate(lines, 1) if line.strip(",;")
-        ]
-        header = rows.pop(0)[1] if len(rows) > 1 and rows[0][3] is None else ""
+        header, rows = self._titled_rows(lines) or self._plain_rows(lines)
         for number, line, _, cell in rows:
             if cell is None:
                 expected = "a class number or a known label"
@@ -102,6 +103,25 @@ class Accuracy:
                 raise InputError(f"{place}: {name} has two classes")
         if bool(self._in_order) == bool(self._by_name):
             raise InputError(f"{self._path}: expected a class on every line, or a file name and a class")
+
+    def _titled_rows(self, lines: list[str]) -> tuple[str, list[_Row]] | None:
+        """Of a table whose header tells which columns hold the files and the classes."""
+        table = list(table_rows(lines).items())
+        titles = list(map(title_key, table[0][1])) if table else []
+        files, classes = (
+            next((titles.index(title) for title in known if title in titles), None) for known in _TITLES
+        )
+        if files is None or classes is None:
+            return None
+        return titles[classes], [
+            (number, row[classes], _file_name(row[files]), self._class(row[classes]))
+            for number, row in table[1:]
+        ]
+
+    def _plain_rows(self, lines: list[str]) -> tuple[str, list[_Row]]:
+        filled = [(number, line.rstrip(",; ")) for number, line in enumerate(lines, 1) if line.strip(",; ")]
+        rows = [(number, line, *self._parse(line)) for number, line in filled]
+        return (rows[0][1], rows[1:]) if len(rows) > 1 and rows[0][3] is None else ("", rows)
 
     def _are_labels(self, cells: list[str], header: str) -> bool:
         """Whether the numerals among the true classes are labels, as those of a model of digits may be."""
@@ -125,7 +145,7 @@ class Accuracy:
             return None, cell
         for pattern in _NAME_AND_CLASS:
             if (row := pattern.fullmatch(line)) and (cell := self._class(row[2])) is not None:
-                return PurePath(unquoted(row[1]).replace("\\", "/")).as_posix(), cell
+                return _file_name(unquoted(row[1])), cell
         return None, None
 
     def _class(self, cell: str) -> str | None:
@@ -133,6 +153,10 @@ class Accuracy:
         if cell in self._by_label:
             return cell
         return None if (index := _index(cell)) is None else str(index)
+
+
+def _file_name(cell: str) -> str:
+    return PurePath(cell.replace("\\", "/")).as_posix()
 
 
 def _index(cell: str) -> int | None:

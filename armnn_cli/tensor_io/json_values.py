@@ -16,6 +16,7 @@ from armnn_cli.tensor_io.values import OneKindOfNumber, is_quantized, is_text
 
 # What the samples of TensorFlow Serving, and our own results, are wrapped in.
 _WRAPPERS = ("inputs", "outputs")
+_LONG_LIST = 500
 
 
 def read_json(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
@@ -51,6 +52,8 @@ def _documents(stream: io.BufferedIOBase) -> Iterator[tuple[int, Any]]:
 
 
 def _parse(text: str, first_line: int) -> Any:
+    if (integers := _long_list_of_integers(text.strip())) is not None:
+        return integers
     try:
         return json.loads(text.rstrip())
     except json.JSONDecodeError as error:
@@ -61,6 +64,23 @@ def _parse(text: str, first_line: int) -> Any:
         raise InputError(
             f"line {first_line}: the JSON is nested too deeply, or a number is too long"
         ) from error
+
+
+def _long_list_of_integers(text: str) -> np.ndarray | None:
+    """`[1, 2, ...]` or `[[1, 2, ...]]`, which NumPy reads without making a Python object of each number."""
+    inner = text.lstrip("[")
+    depth = len(text) - len(inner)
+    if (
+        len(inner) < _LONG_LIST
+        or depth not in (1, 2)
+        or not inner.endswith("]" * depth)
+        or not text.isascii()
+    ):
+        return None
+    try:
+        return np.loadtxt([inner[:-depth]], np.int64, delimiter=",", comments=None, ndmin=depth)
+    except ValueError:
+        return None
 
 
 def _arrays(record: Any, spec: SampleSpec, kinds: dict[Tensor, OneKindOfNumber]) -> Arrays:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -73,39 +74,43 @@ def read_labels(path: Path) -> Labels:
     return Labels(names or [unquoted(line) for line in lines], str(path))
 
 
+def table_rows(lines: Sequence[str]) -> dict[int, list[str]]:
+    """By line number, without any titles above them. A table has at least two rows of two columns."""
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip(",;\t")]
+    delimiter = delimiter_of(lines[numbers[-1] - 1]) if numbers else None
+    if delimiter is None:
+        return {}
+    reader = csv.reader(
+        (f"{lines[number - 1]}\n" for number in numbers), delimiter=delimiter, skipinitialspace=True
+    )
+    try:
+        rows = [(numbers[reader.line_num - 1], [cell.strip() for cell in row]) for row in reader]
+    except csv.Error:
+        return {}
+    width = len(rows[-1][1])
+    table = dict(dropwhile(lambda row: len(row[1]) != width, rows))
+    return table if width > 1 and len(table) > 1 and all(len(row) == width for row in table.values()) else {}
+
+
+def title_key(cell: str) -> str:
+    return cell.lower().replace(" ", "_")
+
+
 def _from_class_map(lines: list[str], is_sheet: bool) -> list[str] | None:
     """A table such as YAMNet's `index,mid,display_name`. The names are under their title, or last."""
-    filled = [line for line in lines if line.strip(",;\t")]
-    delimiter = delimiter_of(filled[0]) if filled else None
-    if delimiter is None:
+    rows = list(table_rows(lines).values())
+    if not rows:
         return None
-    try:
-        rows = [
-            [cell.strip() for cell in row]
-            for row in csv.reader(filled, delimiter=delimiter, skipinitialspace=True)
-        ]
-    except csv.Error:
-        return None
-    header = [cell.lower().replace(" ", "_") for cell in rows[0]]
-    titled = [header.index(name) for name in _NAME_COLUMNS if name in header]
-    if len({len(row) for row in rows}) > 1 or len(rows) < 2:
-        return None
-    is_numbered = [all(_NUMBER.fullmatch(row[place]) for row in rows[1:]) for place in range(len(header))]
-    has_header = bool(titled) or any(
-        is_numbered[place] and not _NUMBER.fullmatch(cell) for place, cell in enumerate(header)
-    )
-    if not (is_sheet or has_header):
+    titles, places = list(map(title_key, rows[0])), range(len(rows[0]))
+    titled = [titles.index(title) for title in _NAME_COLUMNS if title in titles]
+    numeric = [place for place in places if all(_NUMBER.fullmatch(row[place]) for row in rows[1:])]
+    has_header = bool(titled) or not all(_NUMBER.fullmatch(titles[place]) for place in numeric)
+    if not (has_header or (is_sheet and len(rows) == sum(map(bool, lines)))):
         return None
     columns = list(zip(*rows[has_header:], strict=True))
-    texts = [
-        place for place in reversed(range(len(columns))) if any(columns[place]) and not is_numbered[place]
-    ]
-    chosen = next(iter([*(place for place in titled if place in texts), *texts, *titled]), len(columns) - 1)
-    numbers = (
-        list(map(int, columns[place]))
-        for place in range(len(columns))
-        if is_numbered[place] and place != chosen
-    )
+    candidates = [*titled, *(place for place in reversed(places) if any(columns[place])), places[-1]]
+    chosen = min(candidates, key=lambda place: place in numeric)
+    numbers = [list(map(int, columns[place])) for place in numeric if place != chosen]
     indices = next(filter(_count_classes, numbers), range(len(columns[chosen])))
     return _by_number(dict(zip(indices, columns[chosen], strict=True)))
 

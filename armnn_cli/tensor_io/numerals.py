@@ -9,6 +9,7 @@ from armnn_cli.tensor_io.spec import SampleSpec
 from armnn_cli.tensor_io.values import is_quantized
 
 _TO_SPACES = str.maketrans({**dict.fromkeys(",;:\t\n[](){}\"'\x1a\ufeff", " "), "\N{MINUS SIGN}": "-"})
+_PIECE = re.compile(r"\S.{0,16384}\S*", re.DOTALL)
 _TENSOR_NAME = re.compile(r"^(.*): ", re.MULTILINE)
 _ACCOUNTING_NEGATIVE = re.compile(r"\(\d[\d.]*\)")
 _QUOTED_CELL = re.compile(r'"([^"\n]*)"')
@@ -52,10 +53,16 @@ def _numbers(text: str) -> np.ndarray:
     if not spaced.isascii() and not "".join(spaced.split()).isascii():
         raise ValueError("a character that no number has")
     try:
-        return np.loadtxt([spaced], np.int64, comments=None, ndmin=1)
+        return _loaded(spaced, np.int64)
     except ValueError:
-        spaced = spaced.lower().replace("true", "1").replace("false", "0")
-        return np.loadtxt([spaced], np.float64, comments=None, ndmin=1)
+        return _loaded(spaced.lower().replace("true", "1").replace("false", "0"), np.float64)
+
+
+def _loaded(spaced: str, dtype: type) -> np.ndarray:
+    """In pieces: NumPy reads one long line several times slower."""
+    return np.concatenate(
+        [np.loadtxt([piece], dtype, comments=None, ndmin=1) for piece in _PIECE.findall(spaced)]
+    )
 
 
 class NumberParser:

@@ -43,7 +43,7 @@ def test_labels_come_from_the_metadata_unless_a_file_is_given():
         ("l.txt", "\nant\n\nbee, worker\n\ncat\n\ndog"),
         ("l.txt", "0  ant\n1  bee, worker\n2  cat\n3  dog"),
         ("l.txt", "0:ant\n3:dog\n1:bee, worker\n2:cat"),
-        ("l.csv", 'index,name\n0,ant\n1,"bee, worker"\n2,cat\n3,dog'),
+        ("l.csv", 'My classes\n\nindex,name\n0,ant\n1,"bee, worker"\n2,cat\n3,dog'),
         ("l.txt", "1 ant\n2 bee, worker\n3 cat\n4 dog"),
         ("l.txt", "???\nant\nbee, worker\ncat\ndog"),
         ("l.csv", 'index,mid,display_name\n0,/m/a,ant\n1,/m/b,"bee, worker"\n2,/m/c,cat\n3,/m/d,dog'),
@@ -212,9 +212,10 @@ def labelled_set():
         ("truth.txt", "label\r\nant\r\nbee, worker\r\nred fox\r\n"),
         ("truth.txt", "c d.txt red fox\nb.txt 1\na.txt 0\nunused.txt 2"),
         ("truth.csv", 'file,class\nset/a.txt,ant\nb,"bee, worker"\n"set\\c d.txt",5'),
+        ("truth.csv", "Test set\nLabel;Note;File name\n0;ok;a.txt\n1;;b.txt\nred fox;ok;c d.txt"),
         ("truth.npy", npy(np.array([0, 1, 5]))),
     ],
-    ids=["numbers", "labels", "names", "table", "array"],
+    ids=["numbers", "labels", "names", "table", "titled", "array"],
 )
 def test_accuracy(labelled_set, name, content):
     result = succeed(*labelled_set, "--ground-truth", write(name, content))
