@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-EVERYWHERE = {"errors", "text", "network"}
+EVERYWHERE = {"errors", "text", "network", "__version__"}
 MAY_IMPORT = {
     "network": set(),
     "parsers": set(),
@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "runtime": {"backends", "optimizer", "parsers"},
     "tensor_io": {"parsers"},
     "tasks": {"parsers", "runtime", "tensor_io"},
-    "profiling": {"backends", "optimizer", "runtime"},
+    "profiling": {"backends", "optimizer", "runtime", "tensor_io"},
     "reports": {"backends", "parsers", "profiling", "runtime", "tensor_io"},
     "cli": {"backends", "parsers", "profiling", "reports", "runtime", "tasks", "tensor_io"},
 }
@@ -36,10 +36,14 @@ def folder_of(package):
 
 
 def imported(folder, parent):
-    """The parts of `parent` that the folder's modules import as they load."""
-    statements = [node for path in folder.rglob("*.py") for node in ast.parse(path.read_text()).body]
-    modules = [node.module for node in statements if isinstance(node, ast.ImportFrom)]
-    return {name.removeprefix(parent).split(".")[0] for name in modules if name.startswith(parent)}
+    """The parts of `parent` that the folder's modules import, inside functions too."""
+    names = set()
+    for node in (node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))):
+        if isinstance(node, ast.ImportFrom):
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+    return {name.removeprefix(parent).split(".")[0] for name in names if name.startswith(parent)}
 
 
 @pytest.mark.parametrize("package", MAY_IMPORT)

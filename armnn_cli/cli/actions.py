@@ -50,6 +50,11 @@ def run(settings: Settings) -> None:
     sources = Sources(settings)
     _check_destinations(settings, sources.writer)
     console.begin_progress(f"Loading {settings.model.name}")
+    if settings.compare_model:
+        from armnn_cli.cli.model_comparison import compare_models
+
+        compare_models(settings, settings.compare_model, sources)
+        return
     if settings.info or settings.visualize or settings.measures:
         from armnn_cli.cli import profiling  # Slow to import: it brings in the reports.
 

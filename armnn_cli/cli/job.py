@@ -88,9 +88,7 @@ class Job:
             yield sample
 
     def _starts_afresh(self, sample: Sample) -> bool:
-        is_window = sample.origin.seconds is not None
-        is_independent = self._settings.reset_state if is_window else self._settings.resets_samples
-        return is_independent or (sample.index == 0 and not self._is_repeating)
+        return sample.stands_alone(self._settings) or (sample.index == 0 and not self._is_repeating)
 
     def _deliver(self, inference: Inference) -> None:
         sample, outputs = inference.sample, inference.outputs

@@ -182,7 +182,7 @@ BACKENDS = [
 REPORTS = [
     file(
         "--profile-output profile_outputs",
-        "Also write the profile, as .json, .csv, .html or .trace.json. Repeatable.",
+        "Also write the profile or comparison, as .json, .csv, .html or .trace.json. Repeatable.",
         multiple=True,
     ),
     choice("--sort", "The order of the profile's rows.", SORT_KEYS),
@@ -212,9 +212,11 @@ DEBUGGING = [
         **_BACKENDS,
     ),
     option("-C --compare-output compare_files", "Compare with outputs that -w saved.", **_FILES),
+    file("--compare-model", "Compare with another form of the network, such as its float original."),
     option(
         "--tolerance",
-        "The relative L2 error that -A, -B and -C allow. By default, 1e-4 for floats and none for integers.",
+        "The relative L2 error that a comparison allows. For -A, -B and -C, by default 1e-4 for floats "
+        "and none for integers.",
         type=FloatRange(0),
         metavar="ERROR",
     ),

@@ -65,7 +65,7 @@ def write_dot(session: Session, settings: Settings, files: FileWriter) -> None:
 
 
 def measure(session: Session, arrays: Arrays, settings: Settings, files: FileWriter, load_ms: float) -> None:
-    writers = {path: formats.writer_for(path) for path in settings.profile_outputs}
+    writers = {path: formats.writer_for(path, formats.PROFILE_WRITERS) for path in settings.profile_outputs}
     for path in writers:
         files.check(path)
     baseline = _read_baseline(settings)

@@ -1,7 +1,7 @@
 """The samples that the command line asks for."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from armnn_cli.cli import console
 from armnn_cli.cli.loading import LoadedModel
 from armnn_cli.cli.settings import STANDARD_STREAM, Settings
-from armnn_cli.cli.sources import Sources, standard_input
+from armnn_cli.cli.sources import standard_input
 from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.parsers.metadata import TensorMetadata
@@ -31,6 +31,11 @@ class Sample:
     origin: Origin = NO_ORIGIN
     runs_again: bool = False
     """`-I` repeats it, and only the last result is written and scored."""
+
+    def stands_alone(self, settings: Settings) -> bool:
+        """Whether the state is reset for it even in the middle of a file."""
+        is_window = self.origin.seconds is not None
+        return settings.reset_state if is_window else settings.resets_samples
 
 
 Item = Sample | InputError | Future[Sample | InputError]
@@ -61,10 +66,10 @@ class SampleReader:
         )
         self._from_given_order = [model.input_order.index(i) for i in range(len(model.input_order))]
 
-    def stream(self, sources: Sources, decoders: Executor | None = None) -> Iterator[Item]:
+    def stream(self, sources: Iterable[str], decoders: Executor | None = None) -> Iterator[Item]:
         """The samples of each INPUT. Pictures are handed to the `decoders`."""
         for name in sources:
-            if decoders and self._is_picture(name):
+            if decoders and self.is_picture(name):
                 yield decoders.submit(next, self._of_file(name))
             else:
                 yield from self._of_file(name)
@@ -129,7 +134,7 @@ class SampleReader:
     def _format(self, name: str) -> str | None:
         return self._settings.input_format or format_of_name(Path(name))
 
-    def _is_picture(self, name: str) -> bool:
+    def is_picture(self, name: str) -> bool:
         return self._format(name) == "image" and os.path.isfile(name)
 
     def _metadata(self, tensor: Tensor) -> TensorMetadata:

@@ -87,6 +87,7 @@ class Settings:
     compare_litert: bool
     compare_backends: tuple[str, ...]
     compare_files: tuple[str, ...]
+    compare_model: Path | None
     tolerance: float | None
     print_layers: bool
     write_layers: bool
@@ -96,7 +97,8 @@ class Settings:
     @property
     def measures(self) -> bool:
         """A report of timings takes the tensors' place."""
-        return self.benchmark or self.profile or self.event_profile or bool(self.profile_outputs)
+        writes_profile = bool(self.profile_outputs) and not self.compare_model
+        return self.benchmark or self.profile or self.event_profile or writes_profile
 
     @property
     def compares(self) -> bool:

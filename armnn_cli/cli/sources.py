@@ -38,7 +38,7 @@ class Sources:
             listing is not None and not Path(listing).is_file()
         )
         """More names may yet come down a pipe."""
-        named = [settings.labels, settings.ground_truth, settings.files_from]
+        named = [settings.compare_model, settings.labels, settings.ground_truth, settings.files_from]
         self._not_inputs = {os.path.realpath(path) for path in [settings.model, *named] if path}
         listed = []
         if listing is not None and not self.is_open_ended:

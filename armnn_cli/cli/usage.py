@@ -23,7 +23,8 @@ def make_settings(paths: tuple[str, ...], model_path: Path | None, **values: Any
         values["output_files"] = ()
     if values["output_format"] == "json" and not values["output_files"]:
         values["json"] = True
-    if values["baseline"] or values["sort"] or (values["group_by"] and not values["info"]):
+    groups_other_report = values["info"] or values["compare_model"]
+    if values["baseline"] or values["sort"] or (values["group_by"] and not groups_other_report):
         values["profile"] = True
 
     settings = Settings(model=model, inputs=inputs, model_by_flag=model_path is not None, **values)
@@ -39,8 +40,13 @@ def _check_needs(s: Settings) -> None:
         ("--output-network-details-only", s.network_details_only, "-e", s.event_profile),
         ("--max-regression", s.max_regression is not None, "--baseline", s.baseline),
         ("--save-cached-network", s.save_cached_network, "--cached-network-filepath", s.cached_network),
-        ("--seed", s.seed is not None, "--random", s.random or s.measures),
-        ("--tolerance", s.tolerance is not None, "-A, -B or -C", s.compares),
+        ("--seed", s.seed is not None, "--random", s.random or s.measures or s.compare_model),
+        (
+            "--tolerance",
+            s.tolerance is not None,
+            "-A, -B, -C or --compare-model",
+            s.compares or s.compare_model,
+        ),
         ("--layer-folder", s.layer_folder, "-F", s.write_layers),
         ("--draw", s.draw, "a picture", has_data),
         ("--ground-truth", s.ground_truth, "inputs", has_data),
@@ -61,6 +67,7 @@ def _check_conflicts(s: Settings) -> None:
         ("--signature", s.signature, "-x", s.subgraph is not None),
         ("--info", s.info, "--benchmark, --profile or -e", s.measures),
         ("--info", s.info, "-w, -A, -B, -C, -p, -F or --check-finite", s.output_files or s.debugs),
+        *(("--compare-model", s.compare_model, *other) for other in _not_for_model_comparison(s)),
         ("-w -", STANDARD_STREAM in s.output_files, "other files", True),
         ("--draw", s.draw, report, s.info or s.measures),
         (f"--output-format {s.output_format}", prints_other_format, "--scores", s.scores),
@@ -74,3 +81,13 @@ def _check_conflicts(s: Settings) -> None:
             raise click.UsageError(f"{option} cannot be used with {other}")
     if [*s.inputs, *s.input_files, s.files_from].count(STANDARD_STREAM) > 1:
         raise click.UsageError("standard input (-) can be read only once")
+
+
+def _not_for_model_comparison(s: Settings) -> list[tuple[str, object]]:
+    return [
+        ("--info, --benchmark, --profile, --sort or -e", s.info or s.measures),
+        ("-w, -A, -B, -C, -p, -F or --check-finite", s.output_files or s.debugs),
+        ("--top, --draw or --ground-truth", s.top or s.draw or s.ground_truth),
+        ("-I, -r or -v", s.iterations or s.threshold_ms or s.visualize),
+        ("--fp16-turbo-mode or --enable-fast-math; -B CpuRef shows what those cost", s.fp16 or s.fast_math),
+    ]

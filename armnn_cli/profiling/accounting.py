@@ -6,7 +6,12 @@ from armnn_cli.backends.protocol import Backend
 from armnn_cli.network import Layer, Network
 from armnn_cli.profiling.modules import ModulePaths
 from armnn_cli.profiling.records import Fallback, Operator, Row
-from armnn_cli.runtime import Assignment
+from armnn_cli.runtime import Assignment, Session
+
+
+def model_name(session: Session) -> str:
+    path = session.network.file.path
+    return path.name if path else "model"
 
 
 def operators_of(network: Network, graph: int, layers: Iterable[Layer]) -> tuple[Operator, ...]:

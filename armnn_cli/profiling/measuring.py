@@ -84,9 +84,9 @@ class _Timer:
         self._samples_ms += [self._time_run() for _ in range(count)]
 
     def result(self) -> Benchmark:
-        plan, path = self.plan, self._session.network.file.path
+        plan = self.plan
         return Benchmark(
-            model=path.name if path else "model",
+            model=accounting.model_name(self._session),
             devices={backend.id: backend.device_name for backend in accounting.running_backends(plan)},
             runs=len(self._samples_ms),
             latency_ms=Latency.of(np.array(self._samples_ms)),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -208,14 +208,3 @@ class Profile(Benchmark):
     def share(self, time_ms: float) -> float:
         """That time as a fraction of `sum_ms`."""
         return time_ms / self.sum_ms if self.sum_ms else 0.0
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--profile --json` prints."""
-        from armnn_cli.reports.saved import profile_document  # Reports are built on this module.
-
-        return profile_document(self)
-
-    def __str__(self) -> str:
-        from armnn_cli.reports.table import profile_table
-
-        return profile_table(self)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from armnn_cli.backends.protocol import Ceilings
@@ -10,6 +9,7 @@ from armnn_cli.profiling.grouping import grouped
 from armnn_cli.profiling.records import Part, Profile, Row, Span
 from armnn_cli.profiling.roofline import peak_gflops
 from armnn_cli.reports import summary
+from armnn_cli.reports.drawing import LogScale, Scale, round_steps, svg, svg_text
 from armnn_cli.reports.markup import tag
 from armnn_cli.reports.units import duration, percent, significant
 
@@ -36,15 +36,15 @@ def timeline(profile: Profile, colours: Palette) -> Element:
     """One run, with a lane for each backend."""
     lanes = grouped(profile.timeline, lambda span: span.part.backend)
     end_ms = max((span.end_ms for span in profile.timeline), default=0) or profile.latency_ms.median
-    x = _Scale(0, end_ms, LANE_LABEL_WIDTH, TIMELINE_WIDTH - MARGIN)
+    x = Scale(0, end_ms, LANE_LABEL_WIDTH, TIMELINE_WIDTH - MARGIN)
     bottom = len(lanes) * (LANE_HEIGHT + LANE_GAP)
-    chart = _svg("Timeline of one run", TIMELINE_WIDTH, bottom + 20)
-    for tick in _round_steps(end_ms):
+    chart = svg("Timeline of one run", TIMELINE_WIDTH, bottom + 20)
+    for tick in round_steps(end_ms):
         chart.append(tag("line", x1=x(tick), x2=x(tick), y1=0, y2=bottom + 2, class_="grid"))
-        chart.append(_text(duration(tick) if tick else "0", x(tick), bottom + 15, "middle"))
+        chart.append(svg_text(duration(tick) if tick else "0", x(tick), bottom + 15, "middle"))
     for lane, (backend, spans) in enumerate(lanes.items()):
         top = lane * (LANE_HEIGHT + LANE_GAP)
-        chart.append(_text(backend, 0, top + LANE_HEIGHT / 2 + 4, "start"))
+        chart.append(svg_text(backend, 0, top + LANE_HEIGHT / 2 + 4, "start"))
         for part, own in grouped(spans, lambda span: span.part).items():
             chart.append(_mark(profile, part, colours, *_bars(part, own, x, top)))
     return chart
@@ -54,10 +54,10 @@ def roofline(profile: Profile, rows: Sequence[Row], ceilings: Ceilings, colours:
     """Rows that multiply, by their operations per byte and per second, under the device's ceilings."""
     peaks = {row.dtype: peak_gflops(ceilings, row.dtype) for row in rows}
     ridges = [peak / ceilings.gbytes_per_s for peak in peaks.values()]
-    x = _LogScale.around([*map(_intensity, rows), *ridges, min(ridges) / 2], PLOT_LEFT, PLOT_WIDTH - MARGIN)
+    x = LogScale.around([*map(_intensity, rows), *ridges, min(ridges) / 2], PLOT_LEFT, PLOT_WIDTH - MARGIN)
     rates = [*(row.gflops for row in rows), *peaks.values(), x.low * ceilings.gbytes_per_s]
-    y = _LogScale.around(rates, PLOT_HEIGHT - PLOT_BOTTOM, MARGIN)
-    chart = _svg("Roofline", PLOT_WIDTH, PLOT_HEIGHT)
+    y = LogScale.around(rates, PLOT_HEIGHT - PLOT_BOTTOM, MARGIN)
+    chart = svg("Roofline", PLOT_WIDTH, PLOT_HEIGHT)
     chart.extend(_log_axes(x, y))
     for dtype, peak in peaks.items():
         corners = [
@@ -67,9 +67,9 @@ def roofline(profile: Profile, rows: Sequence[Row], ceilings: Ceilings, colours:
         ]
         points = " ".join(f"{x(across):.1f},{y(up):.1f}" for across, up in corners)
         chart.append(tag("polyline", points=points, class_="roof"))
-        chart.append(_text(f"{dtype}: {significant(peak)} GFLOP/s", x.end - 4, y(peak) - 12, "end"))
+        chart.append(svg_text(f"{dtype}: {significant(peak)} GFLOP/s", x.end - 4, y(peak) - 12, "end"))
     bandwidth = f"{significant(ceilings.gbytes_per_s)} GB/s"
-    chart.append(_text(bandwidth, x(min(ridges)) - 16, y(min(peaks.values())) - 2, "end"))
+    chart.append(svg_text(bandwidth, x(min(ridges)) - 16, y(min(peaks.values())) - 2, "end"))
     for row in sorted(rows, key=summary.SORT_KEYS["time"]):
         radius = 2.5 + 14 * math.sqrt(profile.share(row.time_ms))
         dot = tag("circle", cx=x(_intensity(row)), cy=y(row.gflops), r=radius)
@@ -77,48 +77,19 @@ def roofline(profile: Profile, rows: Sequence[Row], ceilings: Ceilings, colours:
     return chart
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """From values between `low` and `high` to coordinates between `start` and `end`."""
-
-    low: float
-    high: float
-    start: float
-    end: float
-
-    def __call__(self, value: float) -> float:
-        return self.start + self._fraction(value) * (self.end - self.start)
-
-    def _fraction(self, value: float) -> float:
-        return (value - self.low) / (self.high - self.low)
-
-
-class _LogScale(_Scale):
-    @classmethod
-    def around(cls, values: Sequence[float], start: float, end: float) -> "_LogScale":
-        return cls(min(values) / 2, max(values) * 2, start, end)
-
-    def decades(self) -> list[float]:
-        powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
-        return [10.0**power for power in powers]
-
-    def _fraction(self, value: float) -> float:
-        return math.log(value / self.low) / math.log(self.high / self.low)
-
-
-def _log_axes(x: _LogScale, y: _LogScale) -> Iterable[Element]:
+def _log_axes(x: LogScale, y: LogScale) -> Iterable[Element]:
     yield tag("rect", x=x.start, y=y.end, width=x.end - x.start, height=y.start - y.end, class_="grid")
     for tick in x.decades():
         yield tag("line", x1=x(tick), x2=x(tick), y1=y.start, y2=y.end, class_="grid")
-        yield _text(f"{tick:g}", x(tick), y.start + 15, "middle")
+        yield svg_text(f"{tick:g}", x(tick), y.start + 15, "middle")
     for tick in y.decades():
         yield tag("line", x1=x.start, x2=x.end, y1=y(tick), y2=y(tick), class_="grid")
-        yield _text(f"{tick:g}", x.start - 6, y(tick) + 4, "end")
-    yield _text("operations per byte", (x.start + x.end) / 2, PLOT_HEIGHT - 4, "middle")
-    yield tag("g", _text("GFLOP/s", -(y.start + y.end) / 2, 11, "middle"), transform="rotate(-90)")
+        yield svg_text(f"{tick:g}", x.start - 6, y(tick) + 4, "end")
+    yield svg_text("operations per byte", (x.start + x.end) / 2, PLOT_HEIGHT - 4, "middle")
+    yield tag("g", svg_text("GFLOP/s", -(y.start + y.end) / 2, 11, "middle"), transform="rotate(-90)")
 
 
-def _bars(part: Part, spans: Sequence[Span], x: _Scale, top: float) -> Iterable[Element]:
+def _bars(part: Part, spans: Sequence[Span], x: Scale, top: float) -> Iterable[Element]:
     # A long loop has more spans than the chart has room for; those that coincide are drawn once.
     edges = dict.fromkeys((round(x(span.start_ms), 1), round(x(span.end_ms), 1)) for span in spans)
     boxes = (
@@ -128,7 +99,7 @@ def _bars(part: Part, spans: Sequence[Span], x: _Scale, top: float) -> Iterable[
     left, right = max(edges, key=lambda edge: edge[1] - edge[0])
     labels = [str(part.main), part.main.place] if isinstance(part, Row) else [part.name]
     if fitting := [label for label in labels if (len(label) + 1) * CHARACTER_WIDTH < right - left]:
-        yield _text(fitting[0], (left + right) / 2, top + LANE_HEIGHT / 2 + 4, "middle")
+        yield svg_text(fitting[0], (left + right) / 2, top + LANE_HEIGHT / 2 + 4, "middle")
 
 
 def _mark(profile: Profile, part: Part, colours: Palette, *shapes: Element) -> Element:
@@ -145,19 +116,5 @@ def _mark(profile: Profile, part: Part, colours: Palette, *shapes: Element) -> E
     return tag("a", title, *shapes, href=f"#row{number}", class_=classes, data_row=number, tabindex=-1)
 
 
-def _round_steps(end: float) -> list[float]:
-    power = 10 ** math.floor(math.log10(end / 10))
-    step = next(power * factor for factor in (1, 2, 5, 10) if end / (power * factor) <= 10)
-    return [step * index for index in range(math.ceil(end * 0.98 / step))]
-
-
 def _intensity(row: Row) -> float:
     return 2 * row.macs / row.bytes
-
-
-def _svg(label: str, width: float, height: float) -> Element:
-    return tag("svg", viewBox=f"0 0 {width} {height}", role="img", aria_label=label)
-
-
-def _text(text: str, x: float, y: float, anchor: str) -> Element:
-    return tag("text", text, x=x, y=y, text_anchor=anchor)

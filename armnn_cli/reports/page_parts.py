@@ -99,5 +99,6 @@ def tree(
 
     lines = [line("header", headings[0], headings[1:], 0), *(branch(node, 0) for node in nodes)]
     content = tag("div", *lines, class_="tree scroll", style=f"--figures:{len(headings) - 1}")
-    remark = "A click opens a module. A name with * adds up a series of like ones."
+    has_series = any("*" in (each.text or "") for each in content.iter("span"))
+    remark = "A click opens a module." + " A name with * adds up a series of like ones." * has_series
     return section("By module", content, remark=remark, class_="long")

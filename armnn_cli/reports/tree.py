@@ -57,7 +57,7 @@ Weight = Callable[[Sequence[Item]], float]
 
 def folded_names(names: Sequence[str]) -> dict[str, str]:
     """For each name, that of its series (`layers.*` for `layers.7`), or itself if too few are like it."""
-    folded = {}
+    folded: dict[str, str] = {}
     for pattern, members in grouped(dict.fromkeys(names), lambda name: _NUMBER.sub("*", name)).items():
         is_list = pattern == "*" or pattern.endswith(".*")
         if len(members) >= (2 if is_list else MIN_REPEATS):
@@ -68,24 +68,25 @@ def folded_names(names: Sequence[str]) -> dict[str, str]:
     return folded
 
 
-def module_tree(items: Sequence[Item], depth: int = 0) -> list[Node[Item]]:
-    """The modules at one depth, in the order of their first rows."""
-    folded = folded_names([item.module[depth] for item in items if len(item.module) > depth])
+def module_tree(items: Sequence[Item], depth: int = 0, folds: bool = True) -> list[Node[Item]]:
+    """The modules at one depth, in the order of their first rows. With `folds`, a series is one node."""
+    names = [item.module[depth] for item in items if len(item.module) > depth]
+    folded = folded_names(names) if folds else {name: name for name in names}
 
     def branch(item: Item) -> tuple[bool, str]:
         is_inside = len(item.module) > depth
         return is_inside, folded[item.module[depth]] if is_inside else item.family
 
     return [
-        _module(name, members, depth) if is_inside else Node(name, members)
+        _module(name, members, depth, folds) if is_inside else Node(name, members)
         for (is_inside, name), members in grouped(items, branch).items()
     ]
 
 
-def _module(name: str, items: list[Item], depth: int) -> Node[Item]:
+def _module(name: str, items: list[Item], depth: int, folds: bool) -> Node[Item]:
     is_series = any(item.module[depth] != name for item in items)
     repeats = len({item.module[: depth + 1] for item in items}) if is_series else 1
-    children = module_tree(items, depth + 1)
+    children = module_tree(items, depth + 1, folds)
     if len(children) > 1:
         return Node(name, items, repeats, children)
     if len(items[0].module) == depth + 1:

@@ -8,7 +8,7 @@ from armnn_cli.errors import InputError
 from armnn_cli.network import Rounding
 from armnn_cli.network.quantization.dynamic_range import DynamicRange
 from armnn_cli.parsers.source import Source, open_file
-from armnn_cli.runtime.entry import InputShapes, find_entry
+from armnn_cli.runtime.entry import Entry, InputShapes, find_entry
 from armnn_cli.runtime.feedback import Feedback, Pairs
 from armnn_cli.runtime.inner_outputs import InnerOutputs
 from armnn_cli.runtime.model import Model
@@ -17,7 +17,7 @@ from armnn_cli.runtime.selection import Compute
 from armnn_cli.runtime.session import Session
 
 
-def load(
+def open_entry(
     model: Source,
     compute: Compute = None,
     *,
@@ -28,34 +28,25 @@ def load(
     feedback: Pairs | None = None,
     inner_outputs: Sequence[str] = (),
     **options: Any,
-) -> Session:
-    """Parse, optimize and compile a .tflite file, or the `member` of a bundle, given as a path or as bytes.
+) -> tuple[Model, Entry]:
+    """Parse a .tflite file, or the `member` of a bundle, given as a path or as bytes.
 
     `compute` lists backend ids, best first; `options` are the fields of `BackendOptions`.
     """
     fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
     inner = InnerOutputs(inner_outputs, signature, subgraph) if inner_outputs else None
     loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed, inner)
-    return Session(loaded, find_entry(loaded.network, signature, subgraph, input_shapes))
+    return loaded, find_entry(loaded.network, signature, subgraph, input_shapes)
 
 
-def describe(
-    model: Source,
-    compute: Compute = None,
-    *,
-    member: str | None = None,
-    signature: str | None = None,
-    subgraph: int | None = None,
-    input_shapes: InputShapes | None = None,
-    feedback: Pairs | None = None,
-    inner_outputs: Sequence[str] = (),
-    **options: Any,
-) -> Assignment:
+def load(model: Source, compute: Compute = None, **settings: Any) -> Session:
+    """Parse, optimize and compile a model. The settings are those of `open_entry`."""
+    return Session(*open_entry(model, compute, **settings))
+
+
+def describe(model: Source, compute: Compute = None, **settings: Any) -> Assignment:
     """As `load`, but it compiles nothing, and a layer that no backend takes is no error."""
-    fed = Feedback(feedback, signature, subgraph, input_shapes) if feedback else None
-    inner = InnerOutputs(inner_outputs, signature, subgraph) if inner_outputs else None
-    loaded = Model(open_file(model, member), compute, _checked(BackendOptions(**options)), fed, inner)
-    entry = find_entry(loaded.network, signature, subgraph, input_shapes)
+    loaded, entry = open_entry(model, compute, **settings)
     return loaded.preview(entry)
 
 

@@ -4,31 +4,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
 from armnn_cli.backends.protocol import Arrays, Backend
 from armnn_cli.errors import InputError
-from armnn_cli.network import Layer, Shape
-from armnn_cli.optimizer import require_supported
+from armnn_cli.network import Graph, Layer, Shape
+from armnn_cli.optimizer import assign, require_supported
 from armnn_cli.runtime import forking
 from armnn_cli.runtime.entry import Entry, InputShapes, find_entry
 from armnn_cli.runtime.model import Model, memory_errors, out_of_memory
-from armnn_cli.runtime.plan import Plan
+from armnn_cli.runtime.plan import Assignment, Plan
 from armnn_cli.runtime.plan_cache import PlanCache
 from armnn_cli.runtime.streaming import run_in_threads, with_late_errors
 from armnn_cli.runtime.tracing import Recorder, Trace
-
-if TYPE_CHECKING:
-    from armnn_cli.profiling import Profile
 
 Outputs = list[np.ndarray]
 Prepared = tuple[Plan, Arrays]
 
 
 class Session:
-    """One entry point of a model, made by `armnn_cli.load`. Several threads may use it at once."""
+    """One entry point of a model, made by `load`. Several threads may use it at once."""
 
     def __init__(self, model: Model, entry: Entry) -> None:
         self._model, self._entry = model, entry
@@ -91,15 +88,9 @@ class Session:
         """Runs inside this context leave no mark on the state. Other threads' runs wait for its end."""
         return self._model.state.preserved()
 
-    def signature(self, name: str, input_shapes: InputShapes | None = None) -> "Session":
+    def signature(self, name: str, input_shapes: InputShapes | None = None) -> Self:
         """A session for another of the model's entry points, with the same variables as this one."""
-        return Session(self._model, find_entry(self.network, name, None, input_shapes))
-
-    def profile(self, *arrays: Any, runs: int | None = None) -> "Profile":
-        """Latency and the time of each layer, over `runs` runs or about a second."""
-        from armnn_cli.profiling import profile_session
-
-        return profile_session(self, arrays, runs)
+        return type(self)(self._model, find_entry(self.network, name, None, input_shapes))
 
     def plan(self, shapes: Sequence[Shape] | None = None) -> Plan:
         """How inputs of these shapes are run; by default, those of `inputs`."""
@@ -108,6 +99,17 @@ class Session:
     def plan_for(self, *arrays: Any) -> Plan:
         """The plan that `run` uses for these arrays."""
         return self._prepare(arrays)[0]
+
+    def checked(self, *arrays: Any) -> Outputs:
+        """The arrays as `run` would take them, or its error."""
+        return self._entry.checked(arrays)
+
+    def plan_of(self, graph: Graph) -> Plan:
+        """Compiles any graph of the model's layers as it stands, to run a part of the model by itself."""
+        placements = assign(graph, self.backends)
+        return self._model.compile(
+            Assignment(self.network, self._entry, graph, self.backends, placements, 0, 0)
+        )
 
     def trace(self, *arrays: Any) -> Trace:
         """As `run`, with the timed events of the run."""
@@ -127,7 +129,7 @@ class Session:
         self._last_plan = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Session, (self._model, self._entry)
+        return type(self), (self._model, self._entry)
 
     def _prepare(self, values: Sequence[Any]) -> Prepared:
         plan = self._last_plan

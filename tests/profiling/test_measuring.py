@@ -5,6 +5,7 @@ import pytest
 
 import armnn_cli
 from armnn_cli.profiling import benchmark_session, measuring, profile_session
+from armnn_cli.reports.table import profile_table
 from tests.model_builder import ModelBuilder
 from tests.profiling import models
 
@@ -34,7 +35,7 @@ def test_the_session_returns_what_the_command_shows(monkeypatch):
     monkeypatch.setattr(measuring, "MEASURE_S", 0)
     result = armnn_cli.load(models.convolutional(), ["CpuRef"]).profile(np.ones((1, 12, 12, 3), np.float32))
     assert result.runs == result.to_dict()["runs"] == measuring.MIN_RUNS
-    assert "DEPTHWISE_CONV_2D" in str(result)
+    assert "DEPTHWISE_CONV_2D" in profile_table(result)
 
 
 def test_profiled_and_unprofiled_runs_take_turns(monkeypatch):
@@ -80,7 +81,7 @@ def test_a_model_that_folds_away_has_no_rows():
     model = ModelBuilder()
     result = profile(model.build(model.op("ADD", [np.ones(2, np.float32), 1.0], models.tensor())))
     assert (result.layers, list(map(str, result.folded))) == ([], ["ADD 0"])
-    assert "ADD 0" in str(result)
+    assert "ADD 0" in profile_table(result)
 
 
 def test_the_profile_is_of_the_shape_that_was_given():
@@ -95,7 +96,7 @@ def test_a_fallback_has_its_reason(cpu_device):
     (fallback,) = result.fallbacks
     assert (str(fallback.operator), fallback.backend) == ("WHERE 1", "CpuRef")
     assert "needs CpuRef" in fallback.refusals["CpuAcc"]
-    assert "WHERE 1 on CpuRef. CpuAcc:" in str(result)
+    assert "WHERE 1 on CpuRef. CpuAcc:" in profile_table(result)
 
 
 def test_bad_arguments_are_input_errors():
