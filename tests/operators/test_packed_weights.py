@@ -7,7 +7,10 @@ import pytest
 
 import armnn_cli
 from armnn_cli.backends.opencl.execution.weight_files import WeightFiles
+from armnn_cli.backends.opencl.ir.abilities import Abilities
+from armnn_cli.backends.opencl.lowering import RULES, Lowering
 from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
+from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.network.lazy_arrays import LazyArray, PackedArray
 from armnn_cli.network.quantization.dynamic_range import quantize_rows
 from armnn_cli.parsers import parse
@@ -157,3 +160,19 @@ def test_one_packing_serves_any_rows_and_threads(dtype, block, cpu_device, monke
         largest.add(max(packed))
         packed.clear()
     assert len(largest) == 1
+
+
+def test_like_layers_are_tried_once(monkeypatch):
+    rng, model, tried = np.random.default_rng(0), ModelBuilder(), []
+    source = model.input((1, 64))
+    for channels in (32, 32, 32, 48):
+        model.output(model.op("FULLY_CONNECTED", [source, matrix(rng, (channels, 64), "int4", 32)[0], None]))
+    layers = parse(model.build()).graphs[0].layers
+    layers[2].options["weights_format"] = "SHUFFLED4x16INT8"
+    rule = RULES["FULLY_CONNECTED"]
+    monkeypatch.setitem(
+        RULES, "FULLY_CONNECTED", lambda layer, build: (tried.append(layer), rule(layer, build))
+    )
+    refusals = list(map(Lowering(BackendOptions(), Abilities()).refusal, layers))
+    assert refusals == [None, None, "no kernel for shuffled weights", None]
+    assert tried == [layers[0], *layers[2:]]

@@ -15,52 +15,74 @@ from armnn_cli.network.lazy_arrays import LazyArray
 from armnn_cli.network.mapped_file import file_behind
 from armnn_cli.network.tensor import without_repeats
 
+_PLAIN_TYPES = frozenset({type(None), bool, int, float, str})
+
 
 def graph_digest(graph: Graph) -> str:
     """Equal for graphs that compute the same thing with the same weights and names."""
-    digest = hashlib.sha256()
-    numbers: dict[Tensor, int] = {}
-
-    def feed(value: object) -> None:
-        if isinstance(value, Tensor):
-            if value not in numbers:
-                numbers[value] = len(numbers)
-                feed(
-                    [
-                        value.name,
-                        value.dtype.name,
-                        repr(value.shape),
-                        value.packed_bits,
-                        value.quantization,
-                        value.data,
-                    ]
+    describe = _Describer()
+    graphs = [
+        (
+            describe.tensors(each.inputs),
+            [
+                (
+                    layer.op,
+                    layer.operators[:1],
+                    describe.value(layer.options),
+                    *map(describe.tensors, (layer.inputs, layer.outputs)),
                 )
-            digest.update(b"tensor %d" % numbers[value])
-        elif isinstance(value, LazyArray):
-            feed({name: part for name, part in vars(value).items() if not name.startswith("_")})
-        elif isinstance(value, np.ndarray):
-            digest.update(f"array {value.dtype.str} {value.shape}".encode())
-            if file := file_behind(value):
-                # A large model's weights are known by their place in its file, and need not be read.
-                start = value.ctypes.data - np.frombuffer(file, np.uint8).ctypes.data
-                digest.update(f"{file.identity} {start} {value.strides}".encode())
-            else:
-                digest.update(np.ascontiguousarray(without_repeats(value)).reshape(-1).view(np.uint8).data)
-        elif isinstance(value, list | tuple):
-            digest.update(b"list %d" % len(value))
-            for item in value:
-                feed(item)
-        elif isinstance(value, dict):
-            feed(list(value.items()))
-        elif dataclasses.is_dataclass(value):
-            feed(vars(value))
-        else:
-            digest.update(f"{value!r};".encode())
+                for layer in each.layers
+            ],
+            describe.tensors(each.outputs),
+        )
+        for _, each in walk_graphs(graph)
+    ]
+    return hashlib.sha256(repr([graphs, describe.seen]).encode()).hexdigest()
 
-    for _, each in walk_graphs(graph):
-        layers = [(layer.describe(), layer.options, layer.inputs, layer.outputs) for layer in each.layers]
-        feed([each.inputs, layers, each.outputs])
-    return digest.hexdigest()
+
+class _Describer:
+    """Turns the parts of a graph into lists, strings and numbers, whose `repr` says all about them."""
+
+    def __init__(self) -> None:
+        self.seen: list[object] = []
+        """Each tensor, once."""
+        self._numbers: dict[Tensor, int] = {}
+        self._file_addresses: dict[str, int] = {}
+
+    def tensors(self, tensors: list[Tensor]) -> list[int]:
+        numbers = self._numbers
+        for tensor in tensors:
+            if tensor not in numbers:
+                numbers[tensor] = len(numbers)
+                contents = self.value(tensor.quantization), self.value(tensor.data)
+                self.seen.append((tensor.name, tensor.dtype.str, tensor.shape, tensor.packed_bits, contents))
+        return [numbers[tensor] for tensor in tensors]
+
+    def value(self, value: object) -> object:
+        if type(value) in _PLAIN_TYPES:
+            return value
+        if isinstance(value, dict):
+            return {key: self.value(item) for key, item in value.items()}
+        if isinstance(value, np.ndarray):
+            return value.dtype.str, value.shape, self._contents(value)
+        if isinstance(value, list | tuple):
+            return list(map(self.value, value))
+        if isinstance(value, Tensor):
+            return "tensor", self.tensors([value])
+        if isinstance(value, LazyArray):
+            return self.value({name: part for name, part in vars(value).items() if not name.startswith("_")})
+        return self.value(vars(value)) if dataclasses.is_dataclass(value) else repr(value)
+
+    def _contents(self, array: np.ndarray) -> object:
+        file = file_behind(array)
+        if file is None:
+            return hashlib.sha256(
+                np.ascontiguousarray(without_repeats(array)).reshape(-1).view(np.uint8).data
+            ).hexdigest()
+        # A large model's weights are known by their place in its file, and need not be read.
+        if file.identity not in self._file_addresses:
+            self._file_addresses[file.identity] = np.frombuffer(file, np.uint8).ctypes.data
+        return file.identity, array.ctypes.data - self._file_addresses[file.identity], array.strides
 
 
 @functools.cache
