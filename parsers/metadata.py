@@ -3,7 +3,7 @@
 import io
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from armnn_cli.errors import ModelError
 from armnn_cli.network import FedBack, limits
@@ -118,10 +118,11 @@ def _metadata(model: Table, subgraph: int) -> Metadata:
         inputs, outputs = len(graph.numbers("inputs")), len(graph.numbers("outputs"))
         if export := next(filter(None, exports), None):
             return _of_ultralytics(export, inputs, outputs)
+        about: dict[str, Any] = {field: root.string(field) for field in MODEL if field != "subgraph_metadata"}
         return Metadata(
             _tensors(described.tables("input_tensor_metadata", TENSOR), inputs, files),
             _tensors(described.tables("output_tensor_metadata", TENSOR), outputs, files),
-            **{field: root.string(field) for field in MODEL if field != "subgraph_metadata"},
+            **about,
         )
     except ModelError as error:
         raise ModelError(f"the model's metadata cannot be read: {error}") from None

@@ -20,6 +20,7 @@ from armnn_cli.network import Tensor
 from armnn_cli.tasks.recognition import Recognition, Recognizer, row_length
 from armnn_cli.tensor_io.accuracy import Accuracy
 from armnn_cli.tensor_io.encoding import json_line, text_line
+from armnn_cli.tensor_io.layout import PixelMeaning
 from armnn_cli.tensor_io.spec import Arrays, describe
 from armnn_cli.tensor_io.values import plain, real_values
 from armnn_cli.tensor_io.writing import (
@@ -130,15 +131,15 @@ class Results:
 
     def _result(self, sample: Sample, outputs: Arrays) -> Result:
         record = partial(self._record, sample, outputs)
-        return Result(sample.source, self._tensors, self._chosen(outputs), record, self._mask_classes)
+        return Result(sample.source, self._tensors, self._chosen(outputs), record, self._pixel_meaning)
 
-    def _mask_classes(self, tensor: Tensor, array: np.ndarray) -> int | None:
+    def _pixel_meaning(self, tensor: Tensor, array: np.ndarray) -> PixelMeaning:
         try:
-            return self._recognizer.scores_of(self._positions[self._tensors.index(tensor)]).mask_classes(
+            return self._recognizer.scores_of(self._positions[self._tensors.index(tensor)]).pixel_meaning(
                 array.shape
             )
         except ModelError:  # A picture can be written without the metadata's labels.
-            return None
+            return PixelMeaning()
 
     def _recognition(self, sample: Sample, outputs: Arrays) -> Recognition:
         """One result may be printed, written and drawn."""

@@ -67,6 +67,8 @@ class _Timer:
     def __init__(self, session: Session, arrays: Sequence[Any], runs: int | None) -> None:
         if runs is not None and runs < 1:
             raise InputError(f"cannot measure {runs} runs")
+        if not arrays and session.assignment.entry.awaits_shapes:
+            raise InputError("the model leaves a size free; give arrays, or load it with input_shapes")
         self._session, self._runs = session, runs
         self.arrays = arrays or session.input_arrays()
         self.plan = session.plan_for(*self.arrays)

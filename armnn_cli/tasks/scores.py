@@ -10,13 +10,14 @@ from armnn_cli.errors import InputError
 from armnn_cli.network import Layer, Shape, Tensor
 from armnn_cli.tasks.findings import Finding, best_first, label_of
 from armnn_cli.tensor_io.labels import Labels
-from armnn_cli.tensor_io.layout import COLOUR_MODES, picture_layout
+from armnn_cli.tensor_io.layout import COLOUR_MODES, PixelMeaning, picture_layout
 from armnn_cli.tensor_io.masks import class_axis, class_map
 from armnn_cli.tensor_io.spec import AskForOption, Placement, describe
 from armnn_cli.tensor_io.values import is_quantized, real_values
 
 Activation = Literal["sigmoid", "softmax"]
 
+_RANGES = {"LOGISTIC": (0, 1), "TANH": (-1, 1)}
 _GIVE_LOGITS = ("FULLY_CONNECTED", "CONV_2D", "TRANSPOSE_CONV")
 
 
@@ -68,6 +69,9 @@ class Scores:
             return shape[1]
         is_scores = self.activation or (layer and layer.op == "SOFTMAX")
         return shape[class_axis(shape, None)] if is_scores else None
+
+    def pixel_meaning(self, shape: Shape) -> PixelMeaning:
+        return PixelMeaning(self.mask_classes(shape), _RANGES.get(self.layer.op) if self.layer else None)
 
     def mask(self, array: np.ndarray) -> np.ndarray:
         """The class of each pixel of the model's input."""

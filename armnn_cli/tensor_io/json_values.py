@@ -78,7 +78,9 @@ def _long_list_of_integers(text: str) -> np.ndarray | None:
     ):
         return None
     try:
-        return np.loadtxt([inner[:-depth]], np.int64, delimiter=",", comments=None, ndmin=depth)
+        return np.loadtxt(
+            [inner[:-depth]], np.int64, delimiter=",", comments=None, ndmin=1 if depth == 1 else 2
+        )
     except ValueError:
         return None
 

@@ -16,6 +16,15 @@ class PictureLayout:
     channels_first: bool = False
 
 
+@dataclass(frozen=True)
+class PixelMeaning:
+    """What the model or its labels tell about an output that has the shape of a picture."""
+
+    classes: int | None = None
+    """How many there are, if it is a mask."""
+    black_and_white: tuple[int, int] | None = None
+
+
 def picture_layout(shape: Shape) -> PictureLayout | None:
     """NHWC, NCHW, or either without the batch or the single channel."""
     if len(shape) in (3, 4) and shape[0] == 1:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
-from armnn_cli.tensor_io.layout import COLOUR_MODES, picture_layout
+from armnn_cli.tensor_io.layout import COLOUR_MODES, PixelMeaning, picture_layout
 from armnn_cli.tensor_io.masks import class_colour, class_map
 from armnn_cli.tensor_io.spec import describe
 from armnn_cli.tensor_io.values import is_quantized, real_values
@@ -19,9 +19,9 @@ _OVERSHOOT = 0.25
 """How far beyond a range, as a share of it, a generated picture may stray and still be taken as in it."""
 
 
-def png_bytes(tensor: Tensor, array: np.ndarray, classes: int | None) -> bytes:
-    mask = class_map(tensor, array, classes)
-    picture = _picture(tensor, array) if mask is None else _mask(tensor, mask)
+def png_bytes(tensor: Tensor, array: np.ndarray, meaning: PixelMeaning) -> bytes:
+    mask = class_map(tensor, array, meaning.classes)
+    picture = _picture(tensor, array, meaning) if mask is None else _mask(tensor, mask)
     content = io.BytesIO()
     picture.save(content, "PNG")
     return content.getvalue()
@@ -38,26 +38,27 @@ def _mask(tensor: Tensor, classes: np.ndarray) -> Image.Image:
     return picture
 
 
-def _picture(tensor: Tensor, array: np.ndarray) -> Image.Image:
+def _picture(tensor: Tensor, array: np.ndarray, meaning: PixelMeaning) -> Image.Image:
     layout = picture_layout(array.shape)
     if not layout or layout.channels not in COLOUR_MODES or not array.size or array.dtype.kind in "cOSU":
         raise InputError(f"{describe(tensor)} is neither a picture nor a mask, so it cannot be a PNG")
-    pixels = _pixels(tensor, array)
+    pixels = _pixels(tensor, array, meaning)
     if layout.channels_first:
         pixels = pixels.reshape(layout.channels, layout.height, layout.width).transpose(1, 2, 0)
     pixels = pixels.reshape(layout.height, layout.width, layout.channels)
     return Image.fromarray(pixels[..., 0] if layout.channels == 1 else pixels)
 
 
-def _pixels(tensor: Tensor, array: np.ndarray) -> np.ndarray:
+def _pixels(tensor: Tensor, array: np.ndarray, meaning: PixelMeaning) -> np.ndarray:
     if array.dtype == np.uint8:
         return array
     if array.dtype == np.int8:
         return array.view(np.uint8) ^ 128
     is_stored = is_quantized(tensor) and array.dtype == tensor.dtype
     values = np.nan_to_num((real_values(array, tensor) if is_stored else array).astype(np.float32))
-    low, high = _black_and_white(values)
-    log.warning(f"{describe(tensor)} is drawn with {low} as black and {high} as white")
+    low, high = meaning.black_and_white or _black_and_white(values)
+    if not meaning.black_and_white:
+        log.warning(f"{describe(tensor)} is drawn with {low} as black and {high} as white")
     return np.rint((values.clip(low, high) - low) * (255 / (high - low))).astype(np.uint8)
 
 

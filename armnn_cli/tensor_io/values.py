@@ -15,6 +15,8 @@ from armnn_cli.tensor_io.spec import AskForOption, WholeNumbers, describe
 
 log = logging.getLogger("armnn_cli")
 
+_MANY_VALUES = 64
+
 
 def is_quantized(tensor: Tensor) -> bool:
     return tensor.quantization is not None and tensor.dtype.kind in "iu"
@@ -94,7 +96,7 @@ def _are_real(array: np.ndarray, tensor: Tensor, whole_numbers: WholeNumbers) ->
     if whole_numbers in ("real", "stored"):
         return whole_numbers == "real"
     if array.dtype.kind == "f":
-        _refuse_stored_values_as_floats(array, tensor)
+        _refuse_another_scale(array, tensor)
         return True
     if whole_numbers or array.dtype.newbyteorder("=") == tensor.dtype:
         return False
@@ -143,17 +145,21 @@ def _saturates(array: np.ndarray, tensor: Tensor) -> bool:
     return bool(array.size) and (array.min() < lowest - tensor.scale or array.max() > highest + tensor.scale)
 
 
-def _refuse_stored_values_as_floats(array: np.ndarray, tensor: Tensor) -> None:
-    """`np.savetxt` and spreadsheets write 100 as 100.0, and clipping such values would hide the mistake."""
+def _refuse_another_scale(array: np.ndarray, tensor: Tensor) -> None:
+    """Clipping would hide that the floats are stored values, or pixels that were not normalized."""
     if not _saturates(array, tensor):
         return
-    least, most = type_bounds(tensor)
-    if np.array_equal(array, np.clip(np.rint(array), least, most)):
-        lowest, highest = real_range(tensor)
+    lowest, highest = real_range(tensor)
+    expected = f"expected real values in {lowest:.4g}..{highest:.4g} for {describe(tensor)}"
+    came = f"{array.min():g}..{array.max():g}"
+    if np.array_equal(array, np.clip(np.rint(array), *type_bounds(tensor))):
         raise AskForOption(
-            f"expected real values in {lowest:.4g}..{highest:.4g} for {describe(tensor)}, got whole numbers "
-            f"in {array.min():g}..{array.max():g} written as floats; pass --raw-input if they are "
-            "stored values, or -q to quantize and clip them"
+            f"{expected}, got whole numbers in {came} written as floats; "
+            "pass --raw-input if they are stored values, or -q to quantize and clip them"
+        )
+    if tensor.size >= _MANY_VALUES and np.mean((array < lowest) | (array > highest)) > 0.5:
+        raise AskForOption(
+            f"{expected}, but most of these, in {came}, lie outside; scale them, or pass -q to clip"
         )
 
 

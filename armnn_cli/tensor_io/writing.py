@@ -16,6 +16,7 @@ from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.tensor_io import encoding
 from armnn_cli.tensor_io.files import FileWriter, file_errors
+from armnn_cli.tensor_io.layout import PixelMeaning
 from armnn_cli.tensor_io.spec import Arrays
 
 log = logging.getLogger("armnn_cli")
@@ -40,8 +41,7 @@ class Result:
     arrays: Arrays
     record: Callable[[], dict[str, Any]]
     """Makes what `--json` prints."""
-    mask_classes: Callable[[Tensor, np.ndarray], int | None]
-    """How many classes an output has, if it is known to be a mask."""
+    pixel_meaning: Callable[[Tensor, np.ndarray], PixelMeaning]
 
     def only(self, position: int) -> "Result":
         return replace(self, tensors=[self.tensors[position]], arrays=[self.arrays[position]])
@@ -67,7 +67,7 @@ def encode(result: Result, form: str) -> bytes:
 
             if len(pairs) > 1:
                 raise InputError(f"a PNG holds one output, and there are {len(pairs)}; choose one with -o")
-            return png_bytes(*pairs[0], result.mask_classes(*pairs[0]))
+            return png_bytes(*pairs[0], result.pixel_meaning(*pairs[0]))
         case "json":
             text = encoding.json_line(result.record())
         case "csv":

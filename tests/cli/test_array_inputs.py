@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 
+import armnn_cli
 from armnn_cli.runtime.model import Model
 from tests.cli import models
 from tests.cli.helpers import fail, npy, records, succeed, values
@@ -112,6 +113,11 @@ def test_a_free_size_is_not_taken_as_1(signature, arguments):
     write("x.txt", "1 2"), write("x.raw", bytes(8)), write("x.npy", npy(np.ones(2)))
     assert "give its shape with -s N" in fail(model, *arguments)
     assert values(model, "x.txt", "-s", "1,2"[-2 * len(signature) + 1 :]) == [[1, 2]]
+
+
+def test_a_profile_does_not_take_a_free_size_as_1():
+    with pytest.raises(armnn_cli.InputError, match="input_shapes"):
+        armnn_cli.load(models.echo((1, 1), signature=(1, -1)), "CpuRef").profile()
 
 
 def test_the_load_time_holds_a_compile_that_waited_for_the_input(monkeypatch):

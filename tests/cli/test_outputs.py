@@ -196,3 +196,10 @@ def test_an_inner_tensor_as_an_output():
     assert "the model has 'y', and inside it 'dense/embedding'" in fail(name, "-o", "embedding")
     session = pickle.loads(pickle.dumps(armnn_cli.load(name, "CpuRef", inner_outputs=["dense/embedding"])))
     assert [array.tolist() for array in session.run([[1, 2]])] == [[[4, 6]], [[2, 3]]]
+
+
+def test_a_bright_picture_from_tanh_keeps_its_scale():
+    model = ModelBuilder()
+    name = models.save(model.build(model.op("TANH", [model.input((1, 1, 2, 1))])))
+    succeed(name, "-", "-w", "y.png", stdin="0.01 9")
+    assert np.asarray(Image.open("y.png")).tolist() == [[129, 255]]

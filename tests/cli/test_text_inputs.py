@@ -146,6 +146,12 @@ def test_values_that_a_quantized_input_cannot_take(text, cause):
     assert cause in fail(models.quantized_echo(), "-", stdin=text)
 
 
+def test_floats_on_another_scale_are_not_clipped_away():
+    model, pixels = models.quantized_echo((64,)), "100.5 " * 64
+    assert "most of these, in 100.5..100.5, lie outside" in fail(model, "-", stdin=pixels)
+    assert values(model, "-", "-q", stdin=pixels) == [[127] * 64]
+
+
 def test_plain_integers_and_booleans():
     assert values(models.echo((2,), "int64"), "-", stdin=f"{2**62 + 1} -3") == [[2**62 + 1, -3]]
     assert values(models.echo((2,), "bool"), "-", stdin="TRUE false") == [[True, False]]
