@@ -58,6 +58,9 @@ def run(settings: Settings) -> None:
     if settings.info or settings.visualize or settings.measures:
         from armnn_cli.cli import profiling  # Slow to import: it brings in the reports.
 
+    if settings.prompt is not None:
+        _run_prompt(settings.prompt, settings, sources.writer)
+        return
     if settings.info:
         profiling.show_info(settings)
         if settings.visualize:
@@ -86,6 +89,15 @@ def run(settings: Settings) -> None:
     elif sets and settings.model_by_flag:
         _say_load_times(model, load_ms)
     _run_job(model, settings, sources, sets or reader)
+
+
+def _run_prompt(given: str, settings: Settings, files: FileWriter) -> None:
+    from armnn_cli.cli import prompting  # It needs the `text` extra.
+
+    prompt = prompting.read_prompt(given)
+    model = prompting.load_language_model(settings)
+    _note_idle_options(model.decoder.decode.session)
+    prompting.show_answer(model, prompt, settings, files)
 
 
 def _run_job(

@@ -154,6 +154,17 @@ RUNNING = [
     flag("--keep-going", "Report a bad file, run the rest, and exit with status 1."),
 ]
 
+TEXT = [
+    option("--prompt", "Print a language model's answer to this; - is standard input.", metavar="TEXT"),
+    number("--max-tokens", "End the answer after N tokens.", least=1),
+    option(
+        "--temperature",
+        "Draw each token at random, with --seed. By default, the likeliest is taken.",
+        type=FloatRange(0),
+        metavar="T",
+    ),
+]
+
 BACKENDS = [
     flag("--list-devices", "List the OpenCL devices."),
     number("--device", "Which OpenCL device to use."),
@@ -236,6 +247,7 @@ SECTIONS = {
     "Inputs": INPUTS,
     "Outputs": OUTPUTS,
     "Running": RUNNING,
+    "Generating text": TEXT,
     "Backends": BACKENDS,
     "Profiles": REPORTS,
     "Finding a wrong layer": DEBUGGING,

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from typing import Any
 
 import click
 import numpy as np
@@ -64,7 +65,13 @@ def write_dot(session: Session, settings: Settings, files: FileWriter) -> None:
     console.note(f"wrote the optimized graph to {path}")
 
 
-def measure(session: Session, arrays: Arrays, settings: Settings, files: FileWriter, load_ms: float) -> None:
+def measure(
+    session: Session, arrays: Arrays, settings: Settings, files: FileWriter, load_ms: float, phase: str = ""
+) -> None:
+    """`phase` goes after the model's name, where there are several reports."""
+    about: dict[str, Any] = {"load_ms": load_ms}
+    if phase:
+        about["model"] = f"{settings.model.name} ({phase})"
     writers = {path: formats.writer_for(path, formats.PROFILE_WRITERS) for path in settings.profile_outputs}
     for path in writers:
         files.check(path)
@@ -73,7 +80,7 @@ def measure(session: Session, arrays: Arrays, settings: Settings, files: FileWri
     console.begin_progress("Measuring")
 
     if not (settings.profile or settings.event_profile or writers):
-        benchmark = replace(benchmark_session(session, arrays, settings.iterations), load_ms=load_ms)
+        benchmark = replace(benchmark_session(session, arrays, settings.iterations), **about)
         console.show(_benchmark_report(benchmark, settings))
         _check_limits(benchmark, None, settings)
         return
@@ -81,7 +88,7 @@ def measure(session: Session, arrays: Arrays, settings: Settings, files: FileWri
     # As in ExecuteNetwork, -e has one value for each iteration.
     only_events = settings.event_profile and not writers and not baseline
     runs = settings.iterations or (1 if only_events else None)
-    profile = replace(profile_session(session, arrays, runs), load_ms=load_ms)
+    profile = replace(profile_session(session, arrays, runs), **about)
     changes = changes_since(baseline, profile) if baseline else None
     for path, writer in writers.items():
         files.write(path, writer(profile, changes))

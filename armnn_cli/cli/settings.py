@@ -56,6 +56,11 @@ class Settings:
     reset_state: bool
     keep_going: bool
 
+    # Generating text
+    prompt: str | None
+    max_tokens: int | None
+    temperature: float | None
+
     # Backends
     device: int | None
     threads: int

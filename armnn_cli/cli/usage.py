@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from armnn_cli.cli import options
 from armnn_cli.cli.settings import STANDARD_STREAM, Settings
 
 _FORMAT_ALIASES = {"jsonl": "json"}
@@ -30,17 +32,40 @@ def make_settings(paths: tuple[str, ...], model_path: Path | None, **values: Any
     settings = Settings(model=model, inputs=inputs, model_by_flag=model_path is not None, **values)
     _check_needs(settings)
     _check_conflicts(settings)
+    if settings.prompt is not None:
+        _check_prompt(settings)
     return settings
+
+
+def _check_prompt(s: Settings) -> None:
+    """Options about tensors would do nothing."""
+    if s.inputs:
+        raise click.UsageError(
+            f"--prompt takes no INPUT, such as {s.inputs[0]!r}; put the whole prompt in quotes"
+        )
+    allowed = {option.name for option in (*options.TEXT, *options.BACKENDS, *options.REPORTS)} - {"visualize"}
+    allowed |= {"model_path", "member", "compute", "json", "seed", "benchmark", "profile"}
+    allowed |= {"iterations", "threshold_ms"} if s.measures else set()
+    context = click.get_current_context()
+    for option in (option for section in options.SECTIONS.values() for option in section):
+        if (
+            option.name not in allowed
+            and context.get_parameter_source(option.name or "") != ParameterSource.DEFAULT
+        ):
+            raise click.UsageError(f"--prompt cannot be used with {option.opts[-1]}")
 
 
 def _check_needs(s: Settings) -> None:
     has_data = s.has_stream or s.input_files
+    is_random = s.random or s.measures or s.compare_model or s.temperature is not None
     needs = [
         ("--output-network-details", s.network_details, "-e", s.event_profile),
         ("--output-network-details-only", s.network_details_only, "-e", s.event_profile),
         ("--max-regression", s.max_regression is not None, "--baseline", s.baseline),
         ("--save-cached-network", s.save_cached_network, "--cached-network-filepath", s.cached_network),
-        ("--seed", s.seed is not None, "--random", s.random or s.measures or s.compare_model),
+        ("--seed", s.seed is not None, "--random or --temperature", is_random),
+        ("--max-tokens", s.max_tokens, "--prompt", s.prompt is not None),
+        ("--temperature", s.temperature is not None, "--prompt", s.prompt is not None),
         (
             "--tolerance",
             s.tolerance is not None,

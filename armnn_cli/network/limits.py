@@ -19,6 +19,9 @@ MAX_MEMBERS = 1000
 MAX_UNPACKED_BYTES = 2 * GIB
 """For the compressed members of a bundle together."""
 MAX_C_SOURCE_BYTES = 256 * MIB
+MAX_TOKENIZER_BYTES = 256 * MIB
+MAX_TEMPLATE_SECONDS, MAX_TEMPLATE_BYTES = 10, 512 * MIB
+"""For the process that renders a chat template."""
 MAX_WINDOW_PADDING = 32_767
 """How far a convolution's or a pool's window reaches past an edge. LiteRT's kernels hold it in 16 bits."""
 MAX_PADDED_POSITIONS = 2**22
