@@ -51,6 +51,12 @@ def compute(request):
     return {"compute": [request.param], "device": request.getfixturevalue("cpu_device")}
 
 
+@pytest.fixture(params=["CpuAcc", "GpuAcc"])
+def opencl(request, cpu_device):
+    """As `compute`, for the OpenCL backends."""
+    return {"compute": ["CpuAcc"]} if request.param == "CpuAcc" else request.getfixturevalue("gpu_acc")
+
+
 @pytest.fixture
 def compute_with_fallback(compute):
     """As `compute`, with CpuRef behind the backend for the layers that it refuses."""

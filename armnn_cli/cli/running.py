@@ -122,7 +122,7 @@ def run_one(session: Session, sample: Sample, is_timed: bool) -> Outcome:
     try:
         if not is_timed:
             return Inference(sample, session.run(*sample.arrays))
-        session.plan_for(*sample.arrays)  # Compiling for a new shape is no part of the inference.
+        session.prepare(*sample.arrays)  # Compiling for a new shape is no part of the inference.
         started = time.perf_counter()
         outputs = session.run(*sample.arrays)
         return Inference(sample, outputs, (time.perf_counter() - started) * 1e3)

@@ -31,12 +31,18 @@ class ConstantFolder:
 
     def fold(self, layer: Layer) -> bool:
         """Make the layer's outputs constants, if they are known and cheap enough to keep."""
+        if _known_operands(layer) is None or not (self._affordable(layer) and self.compute(layer)):
+            return False
+        self._budget -= sum(tensor.nbytes for tensor in layer.outputs)
+        return True
+
+    def compute(self, layer: Layer) -> bool:
+        """As `fold`, whatever it costs."""
         operands = _known_operands(layer)
-        if operands is None or not self._affordable(layer):
+        if operands is None:
             return False
         if _dequantizes_large_matrix(layer):
             layer.output.data = DequantizedArray(layer.inputs[0]).as_data()
-            self._budget -= layer.output.nbytes
             return True
         from armnn_cli.backends.reference import prepare  # Most models have nothing to fold.
 
@@ -47,7 +53,6 @@ class ConstantFolder:
         for tensor, result in zip(layer.outputs, results, strict=True):
             tensor.data = np.asarray(result, tensor.dtype, order="C")
             tensor.shape, tensor.dynamic = tensor.data.shape, False
-            self._budget -= tensor.nbytes
         return True
 
     def _affordable(self, layer: Layer) -> bool:

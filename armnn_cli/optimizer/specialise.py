@@ -27,15 +27,25 @@ from armnn_cli.optimizer.resources import Resources
 from armnn_cli.optimizer.splices import as_update
 
 
-def specialise(network: Network, index: int, arguments: Sequence[Tensor], options: BackendOptions) -> Graph:
+def specialise(
+    network: Network,
+    index: int,
+    arguments: Sequence[Tensor],
+    options: BackendOptions,
+    trace: list[Layer] | None = None,
+) -> Graph:
     """A graph that takes the likes of `arguments`, with those that are constants built in.
 
-    The network is left as it is, and shares its constants with the copy.
+    The network is left as it is, and shares its constants with the copy. A `trace` gets every
+    layer that was met, even one that was folded away.
     """
     resources = Resources(network)
     while True:
-        graph = _Specialiser(network, resources, options).graph(index, arguments)
+        specialiser = _Specialiser(network, resources, options)
+        graph = specialiser.graph(index, arguments)
         if resources.reads_were_right():
+            if trace is not None:
+                trace += specialiser.trace
             return graph
 
 
@@ -46,7 +56,7 @@ class _Specialiser:
         self._folder = ConstantFolder(network, options)
         self._folded_operators: dict[Tensor, tuple[int, ...]] = {}
         self._producers: dict[Tensor, Layer] = {}
-        self._layers_seen = 0
+        self.trace: list[Layer] = []
         self._met_unknown_operator = False
 
     def graph(self, index: int, arguments: Sequence[Tensor]) -> Graph:
@@ -79,8 +89,8 @@ class _Specialiser:
 
     def _add(self, layer: Layer, layers: list[Layer]) -> list[Tensor]:
         """Append what the layer comes to, and return the tensors that hold its results."""
-        self._layers_seen += 1
-        limits.check_layer_count(self._layers_seen)
+        self.trace.append(layer)
+        limits.check_layer_count(len(self.trace))
         folded = [number for tensor in layer.inputs for number in self._folded_operators.pop(tensor, ())]
         layer.operators = tuple(dict.fromkeys([*layer.operators, *folded]))
         if (inlined := _graph_to_inline(layer)) is not None:

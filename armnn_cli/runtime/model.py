@@ -74,12 +74,16 @@ class Model:
         return self.assign(entry, entry.inputs)
 
     def assign(self, entry: Entry, arguments: Sequence[Tensor]) -> Assignment:
-        backends = self.backends
+        self.backends  # noqa: B018  Opening them is no part of the time.
         with self.planning, memory_errors(), self.network.file.reading():
             start = perf_counter()
-            graph = self._specialise(entry, arguments)
-            optimize(graph, self.options.fusion)
-            placements = assign(graph, backends)
+            return self.assign_graph(entry, self._specialise(entry, arguments), start)
+
+    def assign_graph(self, entry: Entry, graph: Graph, start: float | None = None) -> Assignment:
+        """The caller holds `planning`, and is reading the model's file."""
+        backends, start = self.backends, start or perf_counter()
+        optimize(graph, self.options.fusion)
+        placements = assign(graph, backends)
         optimize_ms = _milliseconds_since(start)
         return Assignment(self.network, entry, graph, backends, placements, self._parse_ms, optimize_ms)
 

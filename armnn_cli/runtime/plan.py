@@ -73,6 +73,23 @@ class Assignment:
         return {layer: placement for layer, placement in self.placements.items() if not has_rule(layer.op)}
 
 
+class InputTypes:
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        # An array of objects has to be looked into, so none is taken as it is.
+        self._types = [(None if each.dtype.hasobject else each.shape, each.dtype) for each in inputs]
+
+    def fit(self, arrays: Sequence[Any]) -> bool:
+        """Whether these can be run just as they are."""
+        if len(arrays) != len(self._types):
+            return False
+        for position, array in enumerate(arrays):
+            if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != self._types[position]:
+                return False
+            if not array.flags.c_contiguous:
+                return False
+        return True
+
+
 class Plan(Assignment):
     """An assignment with its workloads compiled."""
 
@@ -83,8 +100,7 @@ class Plan(Assignment):
         self.compile_ms = compile_ms
         self.workloads = [part for each in parts.values() for part in each if isinstance(part, CompiledPart)]
         self.last_used = 0
-        # An array of objects has to be looked into, so none is taken as it is.
-        self._input_types = [None if t.dtype.hasobject else (t.shape, t.dtype) for t in self.graph.inputs]
+        self.takes = InputTypes(self.graph.inputs).fit
         self._state = state if any(contains(layer, STATE_OPS) for layer in self.graph.layers) else None
         self._resident: ResidentWorkload | None = None
         own = list(parts[self.graph])
@@ -109,17 +125,6 @@ class Plan(Assignment):
         """What dropping the plan would free."""
         footprints = [part.workload.footprint for part in self.workloads]
         return sum(each.arena + (0 if each.shares_weights else each.weights) for each in footprints)
-
-    def takes(self, arrays: Sequence[Any]) -> bool:
-        """Whether these can be run just as they are."""
-        if len(arrays) != len(self._input_types):
-            return False
-        for position, array in enumerate(arrays):
-            if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != self._input_types[position]:
-                return False
-            if not array.flags.c_contiguous:
-                return False
-        return True
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         return self._whole.run(inputs) if self._whole else self.run_steps(inputs)

@@ -8,6 +8,7 @@ from armnn_cli.backends.protocol import Arrays
 from armnn_cli.network import Shape
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.model import Model
+from armnn_cli.runtime.padded import PaddedPlan, PaddedPlans
 from armnn_cli.runtime.plan import Assignment, Plan
 
 MAX_PLANS = 16
@@ -24,6 +25,7 @@ class PlanCache:
     def __init__(self, model: Model, entry: Entry) -> None:
         self._model, self._entry = model, entry
         self._plans: dict[Hashable, Plan] = {}
+        self._padded = PaddedPlans(model, entry)
         self._clock = count(1)
         self._exposed: tuple[Plan, Plan] | None = None
         self.built_in: frozenset[int] = frozenset()
@@ -36,6 +38,12 @@ class PlanCache:
                 plan = self._plans.get(self._key(shapes, arrays)) or self._make(shapes, arrays)
         plan.last_used = next(self._clock)
         return plan
+
+    def get_or_pad(self, arrays: Arrays) -> Plan | PaddedPlan:
+        """A plan for just these shapes is made only if they cannot share one with other lengths."""
+        shapes = tuple(array.shape for array in arrays)
+        is_known = self.built_in or self._key(shapes, arrays) in self._plans
+        return (None if is_known else self._padded.get(shapes)) or self.get(shapes, arrays)
 
     def add(self, assignment: Assignment, arrays: Arrays = ()) -> Plan:
         plan = self._model.compile(assignment)

@@ -15,13 +15,14 @@ from armnn_cli.optimizer import assign, require_supported
 from armnn_cli.runtime import forking
 from armnn_cli.runtime.entry import Entry, InputShapes, find_entry
 from armnn_cli.runtime.model import Model, memory_errors, out_of_memory
+from armnn_cli.runtime.padded import PaddedPlan
 from armnn_cli.runtime.plan import Assignment, Plan
 from armnn_cli.runtime.plan_cache import PlanCache
 from armnn_cli.runtime.streaming import run_in_threads, with_late_errors
 from armnn_cli.runtime.tracing import Recorder, Trace
 
 Outputs = list[np.ndarray]
-Prepared = tuple[Plan, Arrays]
+Prepared = tuple[Plan | PaddedPlan, Arrays]
 
 
 class Session:
@@ -32,7 +33,7 @@ class Session:
         self.source, self.network, self.options = model.source, model.network, model.options
         self.stateful, self.graph_index = model.stateful, entry.index
         self._plans = PlanCache(model, entry)
-        self._last_plan: Plan | None = None
+        self._last_plan: Plan | PaddedPlan | None = None
         forking.watch(self)
 
         assignment = model.preview(entry)
@@ -94,11 +95,16 @@ class Session:
 
     def plan(self, shapes: Sequence[Shape] | None = None) -> Plan:
         """How inputs of these shapes are run; by default, those of `inputs`."""
+        self._last_plan = None  # It may be a padded plan for these shapes.
         return self._plans.get(self._entry.shapes if shapes is None else tuple(map(tuple, shapes)))
 
     def plan_for(self, *arrays: Any) -> Plan:
-        """The plan that `run` uses for these arrays."""
-        return self._prepare(arrays)[0]
+        """The plan for just these arrays' shapes, which `run` then uses too."""
+        return self._prepare_exactly(arrays)[0]
+
+    def prepare(self, *arrays: Any) -> None:
+        """Compile now whatever `run` needs for these arrays."""
+        self._prepare(arrays)
 
     def checked(self, *arrays: Any) -> Outputs:
         """The arrays as `run` would take them, or its error."""
@@ -113,13 +119,13 @@ class Session:
 
     def trace(self, *arrays: Any) -> Trace:
         """As `run`, with the timed events of the run."""
-        plan, inputs = self._prepare(arrays)
+        plan, inputs = self._prepare_exactly(arrays)
         recorder = Recorder()
         return recorder.finish(plan.run_steps(inputs, recorder))
 
     def intermediates(self, *arrays: Any) -> dict[Layer, Outputs]:
         """As `run`, but with the outputs of every layer of the plan's graph, in running order."""
-        plan, inputs = self._prepare(arrays)
+        plan, inputs = self._prepare_exactly(arrays)
         results = iter(self._plans.with_every_output(plan).run(inputs))
         return {layer: [next(results) for _ in layer.outputs] for layer in plan.graph.layers}
 
@@ -135,6 +141,15 @@ class Session:
         plan = self._last_plan
         if plan is not None and plan.takes(values):
             return plan, values
+        arrays = self._entry.checked(values)
+        plan = self._plans.get_or_pad(arrays)
+        self._last_plan = None if self._plans.built_in else plan
+        return plan, arrays
+
+    def _prepare_exactly(self, values: Sequence[Any]) -> tuple[Plan, Arrays]:
+        last = self._last_plan
+        if isinstance(last, Plan) and last.takes(values):
+            return last, values
         arrays = self._entry.checked(values)
         plan = self._plans.get([array.shape for array in arrays], arrays)
         self._last_plan = None if self._plans.built_in else plan
