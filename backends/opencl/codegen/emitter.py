@@ -146,6 +146,7 @@ class Emitter:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.subroutines: list[str] = []
         self.parameters: dict[Buffer, str] = {}
         self.written: set[Buffer] = set()
         self.uses_local_memory = False

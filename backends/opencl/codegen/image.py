@@ -48,6 +48,8 @@ class Function:
     pointer_types: tuple[str, ...]
     body: str
     uses_local_memory: bool = False
+    subroutines: tuple[str, ...] = ()
+    """The source of the functions that it calls. Other functions may call the same."""
 
     def source(self, head: str, leading: str) -> str:
         """`head` ends in the function's name; `leading` declares the parameters before the buffers."""

@@ -36,7 +36,7 @@ def load_image(key: str, layers: Sequence[Layer]) -> Image | None:
         call["arguments"] = tuple(map(Argument._make, call["arguments"]))
         call["layers"] = tuple(layers[position] for position in call["layers"])
     for function in fields["functions"]:
-        function["pointer_types"] = tuple(function["pointer_types"])
+        function.update({name: tuple(function[name]) for name in ("pointer_types", "subroutines")})
     for name, kind in {"functions": Function, "calls": Call, "constants": Constant, "faults": Fault}.items():
         fields[name] = [kind(**saved) for saved in fields[name]]
     for side in ("inputs", "outputs", "variables"):

@@ -26,6 +26,11 @@ def fill_in_numbers(functions: Iterable[Emitter]) -> None:
             code.lines = [*_declarations(code, [numbers[member] for numbers in varying]), body]
 
 
+def with_literals(text: str) -> str:
+    """Each marked number as a literal."""
+    return "".join(_literal(part) if at % 2 else part for at, part in enumerate(text.split(NUMBER_MARK)))
+
+
 def _literal(number: str) -> str:
     type, value = number.split()
     return literal(int(value), "int") if type == "int" else literal(float(value), "float")

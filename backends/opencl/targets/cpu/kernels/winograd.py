@@ -41,6 +41,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights, offset_biases
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band
+from armnn_cli.backends.opencl.targets.cpu.kernels.subroutines import subroutine
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut
 from armnn_cli.backends.opencl.targets.cpu.kernels.winograd_transforms import TAPS, Transforms, both_ways
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
@@ -140,14 +141,18 @@ class Winograd:
         tile = cut.tile(code)
         first, last = (code.let(code.value(end), squares) for end in tile.ends(product.rows, squares))
         band = self._band.copy(code, first, last, tile.most_blocks * product.rows)
-        patches = self._transform_inputs(code, band, first, last, tile.most_blocks * product.rows)
+        # Layers of one shape, as in a DenseNet, may differ in their epilogues alone.
+        with subroutine(code) as part:
+            patches = self._transform_inputs(part, band, first, last, tile.most_blocks * product.rows)
         with counting(code, weights.panels, tile.panels) as panel:
-            products = self._multiply(code, patches, tile, first, panel)
+            with subroutine(code) as part:
+                products = self._multiply(part, patches, tile, first, panel)
             with counting(code, squares, (first, last + 1)) as square:
-                sums = self._transform_outputs(code, products, square - first)
-                if self._is_float:
-                    with code.block(f"if (!{code.value(self._is_even(code, sums, square))})"):
-                        self._convolve_plainly(code, sums, band, square, panel)
+                with subroutine(code) as part:
+                    sums = self._transform_outputs(part, products, square - first)
+                    if self._is_float:
+                        with part.block(f"if (!{part.value(self._is_even(part, sums, square))})"):
+                            self._convolve_plainly(part, sums, band, square, panel)
                 self._store_square(code, sums, square, weights.first_channel(panel))
         return Step(code, cut.tiles, self._stage.layers, f"Winograd {self._side}x{self._side}")
 

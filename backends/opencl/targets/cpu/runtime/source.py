@@ -25,6 +25,7 @@ def kernel_source(image: Image, workers: int, macros: dict[str, int]) -> str:
             library("isa/dot"),
             library("isa/tables"),
             *(struct.declaration for struct in (COUNTER, TABLE_ROW, TALLY, board_struct(workers))),
+            *dict.fromkeys(source for function in image.functions for source in function.subroutines),
             *(
                 function.source(f"STEP void f{number}", "int tile, global uchar* scratch")
                 for number, function in enumerate(image.functions)
