@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import armnn_cli
+from armnn_cli.backends.opencl.targets.cpu import sharing
 from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
 from tests.model_builder import ModelBuilder, tensor
 from tests.opencl.layers import TYPES, Layers, block
@@ -64,6 +65,18 @@ def test_chains(dtype):
     stem = layers.depthwise(layers.conv(second, (24, 3, 3, 3)), (5, 5, 24), stride=2)
     model = layers.model.build(residual, layers.conv(stem, (11, 1, 1, 24)))
     assert methods(model) == ["row by row in cache"] * 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_layers_of_many_sizes_share_code_in_a_large_program(dtype, monkeypatch):
+    layers = Layers(dtype)
+    source = layers.input(1, 12, 12, 64)
+    for channels in (64, 96, 160, 224):
+        source = layers.conv(layers.conv(source, (channels, 1, 1, 64)), (64, 1, 1, channels))
+    monkeypatch.setattr(sharing, "MOST_CHARACTERS", 0)
+    with mock.patch.object(sharing, "_share", wraps=sharing._share) as share:
+        assert_matches_litert(layers.model.build(source), compute=["CpuAcc"])
+    assert any(len({member.sizes for member in call.args[1]}) > 1 for call in share.call_args_list)
 
 
 def test_no_chains_without_fusion():

@@ -172,8 +172,8 @@ class Emitter:
     @contextmanager
     def loop(self, axis: Expr, start: str = "0", stop: str = "", step: int = 1) -> Iterator[None]:
         """Run a variable over its extent, or over a part of it."""
-        name = self.fresh_name("i")
-        with self.block(f"for (int {name} = {start}; {name} < {stop or axis.extent}; {name} += {step})"):
+        name, stop = self.fresh_name("i"), stop or self.value(const(axis.extent))
+        with self.block(f"for (int {name} = {start}; {name} < {stop}; {name} += {step})"):
             self.bind(axis, name)
             yield
 
@@ -357,21 +357,20 @@ class Emitter:
 
     def _linear(self, node: Expr) -> str:
         factors, offset = node.value
+        # Longest stride first, so that layers which differ only in their sizes get the same text.
+        pairs = sorted(zip(node.args, factors, strict=True), key=lambda pair: -abs(pair[1]))
         if _may_wrap(node):  # A compiler takes it that signed sums never do.
 
             def unsigned(operand: Expr) -> str:
                 return f"as_{c_type('uint', node.width)}({self.value(operand, node.width)})"
 
-            parts = [
-                f"{unsigned(term)} * {unsigned(const(factor))}"
-                for term, factor in zip(node.args, factors, strict=True)
-            ]
+            parts = [f"{unsigned(term)} * {unsigned(const(factor))}" for term, factor in pairs]
             return f"as_{c_type('int', node.width)}({' + '.join(parts)} + {unsigned(const(offset))})"
         parts = [
             self.value(term)
             if factor == 1
             else f"{self.value(term)} * {self.value(const(factor), node.width)}"
-            for term, factor in zip(node.args, factors, strict=True)
+            for term, factor in pairs
         ]
         return " + ".join([*parts, self.value(const(offset), node.width)] if offset else parts)
 

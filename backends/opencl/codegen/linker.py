@@ -144,7 +144,8 @@ def _call(step: Step, functions: dict[Function, int], addresses: Mapping[Buffer,
     arguments = tuple(_argument(buffer, buffer in code.written, addresses) for buffer in code.parameters)
     types = tuple(argument.type for argument in arguments)
     number = functions.setdefault(
-        Function(types, "\n".join(code.lines), code.uses_local_memory, tuple(code.subroutines)), len(functions)
+        Function(types, "\n".join(code.lines), code.uses_local_memory, tuple(code.subroutines)),
+        len(functions),
     )
     return Call(number, arguments, step.tiles, step.layers, step.label)
 

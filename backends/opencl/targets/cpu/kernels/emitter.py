@@ -15,13 +15,18 @@ from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.network.quantization.layers import GREATEST_FLOAT
 
 NUMBER_MARK = "`"
-"""Encloses the type and value of each number that vectors compute with, until sharing.py fills it in."""
+"""Encloses the kind and value of a number, until sharing.py fills it in."""
 _STREAM_AHEAD_BYTES = 4096
 _MACROS = frozenset({"floor", "ceil", "rint", "trunc", "fabs"})
 
 
 def marked(number: float) -> str:
     return f"{NUMBER_MARK}{'int' if isinstance(number, int) else 'float'} {number!r}{NUMBER_MARK}"
+
+
+def marked_size(number: int) -> str:
+    """For a stride, an offset or a count."""
+    return f"{NUMBER_MARK}size {number}{NUMBER_MARK}"
 
 
 def apart(value: Expr) -> Expr:
@@ -87,8 +92,8 @@ class CpuEmitter(Emitter):
 
     def scratch(self, size: int, dtype: np.dtype) -> Buffer:
         """A buffer that lasts for one tile."""
-        buffer = Buffer(size, dtype)
-        self.declare(buffer, f"((global {STORAGE[dtype.name]}*)(scratch + {self.scratch_bytes}))", "global")
+        buffer, start = Buffer(size, dtype), marked_size(self.scratch_bytes)
+        self.declare(buffer, f"((global {STORAGE[dtype.name]}*)(scratch + {start}))", "global")
         self.scratch_bytes += -(-(buffer.nbytes + SLACK) // ALIGNMENT) * ALIGNMENT
         return buffer
 
@@ -111,6 +116,8 @@ class CpuEmitter(Emitter):
     def value(self, node: Expr, width: int = 0) -> str:
         if node.op == "const" and width > 1 and node.type in ("int", "float"):
             return f"({c_type(node.type, width)})({marked(node.value)})"
+        if node.op == "const" and node.type == "int":
+            return marked_size(node.value)
         return super().value(node, width)
 
     def store(self, store: Store) -> None:
@@ -236,9 +243,8 @@ class CpuEmitter(Emitter):
         """The bytes from an element on, as a value of any C type."""
         # Added to the pointer, not to a 32-bit index, a constant becomes part of the instruction.
         offset = terms(index)[1]
-        return (
-            f"*(global {type}_at*)({self.pointer(buffer, written)} + {self.value(index - offset)} + {offset})"
-        )
+        address = f"{self.pointer(buffer, written)} + {self.value(index - offset)} + {marked_size(offset)}"
+        return f"*(global {type}_at*)({address})"
 
     def read(self, buffer: Buffer, index: Expr, width: int) -> str:
         if buffer.dtype == np.float16:

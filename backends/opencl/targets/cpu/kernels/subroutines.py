@@ -49,4 +49,6 @@ class _Subroutine(CpuEmitter):
         return super().value(node, width)
 
     def can_compute(self, node: Expr) -> bool:
-        return all(super(_Subroutine, self).can_compute(free) or self._caller.can_compute(free) for free in node.free)
+        return all(
+            super(_Subroutine, self).can_compute(free) or self._caller.can_compute(free) for free in node.free
+        )
