@@ -14,7 +14,7 @@ from armnn_cli.backends.opencl.targets.cpu.sharing import with_literals
 
 @contextmanager
 def subroutine(caller: CpuEmitter) -> Iterator[CpuEmitter]:
-    """An emitter for code that runs at this point of the caller's, with the caller's variables and buffers."""
+    """An emitter for code that runs at this point of the caller's, with its variables and buffers."""
     code = _Subroutine(caller)
     yield code
     text = with_literals(f"({', '.join(code.arguments)}) {{\n" + "\n".join(code.lines) + "\n}\n")
