@@ -30,7 +30,7 @@ def read_wav(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays]:
     rate, sound = _decode(stream.read())
     if sound.shape[1] > 1 and tensor.shape[-1:] != sound.shape[1:]:
         log.warning(f"{sound.shape[1]} channels are mixed down to one")
-        sound = sound.mean(axis=1, keepdims=True)
+        sound = sound @ np.full((sound.shape[1], 1), 1 / sound.shape[1], sound.dtype)
     if expected := spec.sample_rate or spec.metadata(tensor).sample_rate:
         sound, rate = _resampled(sound, rate, expected, tensor), expected
     elif sound.size != tensor.size:
@@ -93,7 +93,7 @@ def _stored(window: np.ndarray, tensor: Tensor, spec: SampleSpec) -> np.ndarray:
     if is_quantized(tensor):
         return quantize_checked(window, tensor)
     if tensor.dtype.kind in "iu":
-        window = np.clip(np.rint(window), *type_bounds(tensor))
+        window = np.clip(np.rint(window, dtype=np.float64), *type_bounds(tensor))
     return fit_type(window, tensor)
 
 
@@ -127,15 +127,17 @@ def _decode(content: bytes) -> tuple[int, np.ndarray]:
     width = bits // 8
     stored = np.frombuffer(data, np.uint8, len(data) - len(data) % (width * channels))
     if encoding == _FLOAT:
-        sound = stored.view(f"<f{width}").astype(np.float64)
+        sound = stored.view(f"<f{width}").copy()  # In the file, it may not be aligned.
     elif width == 1:
-        sound = stored / 128 - 1
+        sound = stored / np.float32(128) - 1
+    elif width == 2:
+        sound = stored.view("<i2") / np.float32(_FULL_SCALE)
     else:
         sound = np.pad(stored.reshape(-1, width), ((0, 0), (4 - width, 0))).view("<i4") / 2**31
     return rate, sound.reshape(-1, channels)
 
 
-def _chunks(content: bytes) -> tuple[bytes, bytes]:
+def _chunks(content: bytes) -> tuple[bytes, memoryview]:
     """The format chunk and the data chunk."""
     if content[:4] != b"RIFF" or content[8:12] != b"WAVE":
         raise InputError("it is not a WAV file")
@@ -147,8 +149,8 @@ def _chunks(content: bytes) -> tuple[bytes, bytes]:
             header = content[offset : offset + length]
         elif name == b"data" and len(header) >= 16:
             if length in _UNKNOWN_LENGTHS:
-                return header, content[offset:]
+                return header, memoryview(content)[offset:]
             if offset + length <= len(content):
-                return header, content[offset : offset + length]
+                return header, memoryview(content)[offset : offset + length]
         offset += length + length % 2
     raise InputError("the WAV file is damaged or cut short")
