@@ -28,6 +28,7 @@ class BackendOptions:
     tuning_path: Path | None = None
     cached_network: Path | None = None
     save_cached_network: bool = False
+    dump_kernels: Path | None = None
     dynamic_range: DynamicRange | None = None
     """The runtime writes this into the layers' options, so backends need not read it."""
 

@@ -23,6 +23,25 @@ def private_cache(pytestconfig):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def verified_programs():
+    """Whatever any test compiles must be well formed, as lowered and as fused."""
+    from armnn_cli.backends.opencl import fusion
+    from armnn_cli.backends.opencl.ir.verifier import verify
+
+    fuse = fusion.fuse
+
+    def checked(program):
+        verify(program)
+        fused = fuse(program)
+        verify(fused)
+        return fused
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fusion, "fuse", checked)
+        yield
+
+
 @pytest.fixture(scope="session")
 def cpu_device(private_cache):
     """The index of an OpenCL device that is a CPU."""

@@ -28,6 +28,7 @@ _BACKEND_FLAGS = {
     "threads": "--number-of-threads",
     "fast_math": "--enable-fast-math",
     "cached_network": "--cached-network-filepath",
+    "dump_kernels": "--dump-kernels",
 }
 
 

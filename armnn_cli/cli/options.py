@@ -1,5 +1,6 @@
 """Every option, under the heading that `--help` gives it. Each one fills a field of `Settings`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -188,6 +189,12 @@ BACKENDS = [
     file("--tuning-path", "Where the results of tuning are kept."),
     file("--cached-network-filepath cached_network", "Read compiled programs from this file."),
     flag("--save-cached-network", "Write that file instead."),
+    option(
+        "--dump-kernels",
+        "Write each OpenCL program's stages, source and binary into this folder.",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+    ),
 ]
 
 REPORTS = [

@@ -73,6 +73,7 @@ class Settings:
     tuning_path: Path | None
     cached_network: Path | None
     save_cached_network: bool
+    dump_kernels: Path | None
 
     # Reports
     info: bool
@@ -153,4 +154,5 @@ class Settings:
             "tuning_path": self.tuning_path,
             "cached_network": self.cached_network,
             "save_cached_network": self.save_cached_network,
+            "dump_kernels": self.dump_kernels,
         }

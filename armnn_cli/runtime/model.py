@@ -108,7 +108,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """The model travels as its bytes and its state, and is compiled again where it arrives."""
         content = self.network.file.to_bytes()
-        options = replace(self.options, save_cached_network=False)
+        options = replace(self.options, save_cached_network=False, dump_kernels=None)
         return (
             Model,
             (content, self._compute, options, self._feedback, self._inner),

@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
-from typing import Generic
+from typing import TYPE_CHECKING, Generic
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from armnn_cli.backends.protocol import Arrays, Backend, BackendOptions, Event, 
 from armnn_cli.errors import InputError, ModelError
 from armnn_cli.network import Graph, Layer
 from armnn_cli.network.control import walk_graphs
+
+if TYPE_CHECKING:
+    from armnn_cli.backends.opencl.execution.dump import Dump
 
 
 class OpenClBackend(Backend, Generic[Memory]):
@@ -41,12 +44,22 @@ class OpenClBackend(Backend, Generic[Memory]):
         return self._lowering.refusal(layer)
 
     def compile(self, graph: Graph) -> Workload:
-        placed = self.placed_image(graph, self.generate)
-        workload = self.load(placed, graph)
+        dump = None
+        if self.options.dump_kernels is not None:
+            from armnn_cli.backends.opencl.execution.dump import Dump
+
+            dump = Dump(self.options.dump_kernels, self.id)
+        placed = self.placed_image(graph, self.generate, dump=dump)
+        with dump.loading(placed.image, self.device) if dump else nullcontext():
+            workload = self.load(placed, graph)
         return _Checked(workload, placed.image.faults) if placed.image.faults else workload
 
     def placed_image(
-        self, graph: Graph, generate: Callable[[Program], Image], variant: str = ""
+        self,
+        graph: Graph,
+        generate: Callable[[Program], Image],
+        variant: str = "",
+        dump: "Dump | None" = None,
     ) -> PlacedImage[Memory]:
         """What `generate` makes of the graph's stages, now or in an earlier process, with its weights."""
         options = self.options
@@ -55,22 +68,28 @@ class OpenClBackend(Backend, Generic[Memory]):
         setting = [self.id, self.device.identity, self.target(), heeded, variant]
         key = f"{graph_digest(graph)} {code_digest()} {setting}"
         layers = [layer for _, each in walk_graphs(graph) for layer in each.layers]
-        # Tuning is asked for to measure afresh, so it is never skipped.
-        cached = None if options.tuning_level else load_image(key, layers)
+        # Tuning is asked for to measure afresh, and a dump to see every stage, so neither is skipped.
+        cached = None if options.tuning_level or dump else load_image(key, layers)
         with device_errors("loading the weights"):
             if cached:
                 with suppress(MissingConstant):
                     return self.weights.place(cached)
-            image = generate(self._program(graph))
+            image = generate(self._program(graph, dump))
             placed = self.weights.place(image)
         save_image(key, image, layers)
         return placed
 
-    def _program(self, graph: Graph) -> Program:
+    def _program(self, graph: Graph, dump: "Dump | None") -> Program:
         from armnn_cli.backends.opencl.fusion import fuse  # A warm start needs none of it.
 
         program = self._lowering.lower(graph)
-        return fuse(program) if self.options.fusion else program
+        if dump:
+            dump.stages("lowered", program)
+        if self.options.fusion:
+            program = fuse(program)
+            if dump:
+                dump.stages("fused", program)
+        return program
 
     @abstractmethod
     def target(self) -> object:

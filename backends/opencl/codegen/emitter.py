@@ -13,6 +13,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     FALSE,
     INT_MAX,
     INT_MIN,
+    OPERATIONS,
     TRUE,
     Buffer,
     Expr,
@@ -38,29 +39,6 @@ STORAGE = {
     "float32": "float",
     "float64": "double",
 }
-INFIX = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "divide": "/",
-    "remainder": "%",
-    "and": "&",
-    "or": "|",
-    "xor": "^",
-    "shift_left": "<<",
-    "shift_right": ">>",
-    "less": "<",
-    "less_equal": "<=",
-    "equal": "==",
-    "not_equal": "!=",
-}
-FUNCTIONS = frozenset(
-    {"exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "pow", "atan2", "fmod"}
-    | {"floor", "ceil", "rint", "round", "fabs", "clz", "mul_hi", "min", "max"}
-    | {"logistic", "high_mul", "exact_mul"}
-)
-"""As in OpenCL C, and: `logistic(x)` is 1 / (1 + exp(-x)); `high_mul(a, b)` is (a * b + 2^30) >> 31 of two
-ints, taken in 64 bits; `exact_mul` is a floating-point product that is never fused with a sum."""
 
 Space = Literal["global", "local", "private"]
 _DATA = ("load", "reduce", "mul")
@@ -395,9 +373,9 @@ class Emitter:
             yield
 
     def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
-        """One of `INFIX` or `FUNCTIONS`, on operands of one type and width."""
-        if op in INFIX:
-            return f"({operands[0]} {INFIX[op]} {operands[1]})"
+        """One of the IR's `OPERATIONS`, on operands of one type and width."""
+        if symbol := OPERATIONS[op].symbol:
+            return f"({operands[0]} {symbol} {operands[1]})"
         if op == "logistic":
             return f"1.0f / (1.0f + exp(-{operands[0]}))"
         if op == "high_mul":
@@ -412,8 +390,7 @@ class Emitter:
         if op in ("sin", "cos") and width > 1:
             # PoCL's vector forms get small lanes wrong beside a huge one.
             return by_lane(op, operands[0], type, width)
-        if op not in FUNCTIONS:
-            raise KeyError(f"no operation {op}")
+        assert OPERATIONS[op].is_portable, f"this target has no spelling of {op}"
         return f"{op}({', '.join(operands)})"
 
     def convert(self, text: str, type: str, width: int) -> str:

@@ -37,6 +37,8 @@ class Device:
             units = min(units, cpus.usable_cpus())
         self.threads = min(options.threads or units, units)
         """How many work-groups a CPU should run at once."""
+        self.builds: list[tuple[str, bytes]] | None = None
+        """While this is a list, the source and the binary of each program are added to it."""
         self._bundle, self._bundle_lock = None, threading.Lock()
         if options.cached_network is not None:
             self._bundle = Bundle(Path(options.cached_network), info.identity, options.save_cached_network)
@@ -67,6 +69,8 @@ class Device:
             progress.info("compiling for %s", self.name)
             program, binary = self._builder.compile(source, options)
             cache.write(key, binary)
+        if self.builds is not None:
+            self.builds.append((source, binary))
         if self._bundle:
             with self._bundle_lock:
                 self._bundle.add(key, binary)

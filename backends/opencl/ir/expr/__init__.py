@@ -7,7 +7,6 @@ Equal expressions are one object, so `is` compares them and the emitter computes
 from armnn_cli.backends.opencl.ir.expr.bounds import terms
 from armnn_cli.backends.opencl.ir.expr.buffer import INT_MAX, INT_MIN, Buffer, Type
 from armnn_cli.backends.opencl.ir.expr.core import (
-    COMPARISONS,
     FALSE,
     TRUE,
     Expr,
@@ -19,6 +18,7 @@ from armnn_cli.backends.opencl.ir.expr.core import (
     linear,
     variable,
 )
+from armnn_cli.backends.opencl.ir.expr.operations import COMPARISONS, FORMS, OPERATIONS
 from armnn_cli.backends.opencl.ir.expr.traversal import (
     Combine,
     rebuild,
@@ -33,8 +33,10 @@ from armnn_cli.backends.opencl.ir.expr.values import bitcast, cast, clamp, load,
 __all__ = [
     "COMPARISONS",
     "FALSE",
+    "FORMS",
     "INT_MAX",
     "INT_MIN",
+    "OPERATIONS",
     "TRUE",
     "Buffer",
     "Combine",

@@ -13,6 +13,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr.bounds import bounds, terms
 from armnn_cli.backends.opencl.ir.expr.buffer import INT_MAX, INT_MIN, Type
+from armnn_cli.backends.opencl.ir.expr.operations import OPERATIONS
 
 _NO_VARIABLES: frozenset[Expr] = frozenset()
 
@@ -120,7 +121,6 @@ class Expr:
 
 
 Operand = Expr | int | float
-COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 _nodes: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 
 
@@ -234,13 +234,13 @@ def _floor_divide(index: Expr, divisor: int) -> Expr:
 
 
 def apply(op: str, *operands: Operand) -> Expr:
-    """One of the operations that `codegen.emitter` lists. Numbers take the type of the expressions."""
+    """One of `OPERATIONS`. Numbers take the type of the expressions."""
     type = next((operand.type for operand in operands if isinstance(operand, Expr)), None)
     args = tuple(const(operand, type) for operand in operands)
     if any(arg.type != args[0].type for arg in args):
         raise TypeError(f"{op} of {[arg.type for arg in args]}")
     simpler = _simplify(op, *args) if len(args) == 2 else None
-    return simpler or intern(op, args, "bool" if op in COMPARISONS else args[0].type)
+    return simpler or intern(op, args, "bool" if OPERATIONS[op].compares else args[0].type)
 
 
 def _simplify(op: str, left: Expr, right: Expr) -> Expr | None:
