@@ -217,4 +217,10 @@ add(
 add_moving("RESIZE_BILINEAR RGB", (1, 360, 640, 3), [224, 224])
 add("CONCATENATION", BOTH, lambda c: c.op("CONCATENATION", [c.x(), c.x()], axis=3))
 add("GATHER", FLOAT, lambda c: c.op("GATHER", [c.weights(8000, 768), c.input((1, 128), "int32")]))
+add("RFFT2D 2048", FLOAT, lambda c: c.op("RFFT2D", [c.x(511, 1, 2048), [1, 2048]], tensor(dtype="complex64")))
+add("RFFT2D 1024", FLOAT, lambda c: c.op("RFFT2D", [c.x(511, 1, 1024), [1, 1024]], tensor(dtype="complex64")))
+add("RFFT2D one", FLOAT, lambda c: c.op("RFFT2D", [c.x(1, 1024), [1, 1024]], tensor(dtype="complex64")))
+add(
+    "RFFT2D image", FLOAT, lambda c: c.op("RFFT2D", [c.x(3, 256, 256), [256, 256]], tensor(dtype="complex64"))
+)
 add("RFFT2D", FLOAT, lambda c: c.op("RFFT2D", [c.x(96, 1, 400), [1, 512]], tensor(dtype="complex64")))

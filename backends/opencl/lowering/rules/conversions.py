@@ -16,6 +16,7 @@ from armnn_cli.backends.opencl.lowering.numerics.numbers import (
 )
 from armnn_cli.backends.opencl.lowering.numerics.requantizing import nearest_from_halves, requantized
 from armnn_cli.backends.opencl.lowering.registry import rule
+from armnn_cli.backends.opencl.lowering.rules.spectra import complex_part
 from armnn_cli.backends.opencl.lowering.storage import value_type
 from armnn_cli.backends.reference.number_types import BOOL, QUANTIZED, require_type
 from armnn_cli.backends.reference.unary import fake_grid
@@ -84,8 +85,11 @@ def fake_quantize(layer: Layer, build: Builder) -> None:
 @rule("CAST")
 def convert(layer: Layer, build: Builder) -> None:
     source, output = layer.inputs[0], layer.output
+    if (source.dtype.name, output.dtype.name) == ("complex64", "float32"):
+        complex_part(layer, build)
+        return
     for tensor in (source, output):
-        if tensor.dtype.name not in (*NUMBERS, unchanged, *BOOL, "float64"):
+        if tensor.dtype.name not in (*NUMBERS, *BOOL, "float64"):
             raise UnsupportedError(f"no kernel for {tensor.dtype.name}")
     target = value_type(output.dtype)
     if output.dtype.name in INTEGERS and value_type(source.dtype) in ("float", "double"):
