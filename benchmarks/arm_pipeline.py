@@ -102,7 +102,7 @@ def _compiled(steps: Sequence[Step], processor: Processor, folder: Path) -> Path
         for code in codes
         for size in (code.scratch_bytes, *(buffer.nbytes for buffer in code.parameters))
     )
-    main = [f"char memory[{size + SLACK}];", "void _start() {"]
+    main = [f"char memory[{size + SLACK}];", "void nothing() {}", "void _start() {"]
     for number, (step, code) in enumerate(zip(steps, codes, strict=True)):
         pointers = [
             f"global {STORAGE[buffer.dtype.name]}* {name}" for buffer, name in code.parameters.items()
@@ -131,7 +131,15 @@ def _compiled(steps: Sequence[Step], processor: Processor, folder: Path) -> Path
     )
     for name in ("steps.cl", "main.c"):
         _run(*compiler, "-Xclang", "-cl-ext=+cl_khr_fp64", folder / name, "-o", folder / f"{name}.o")
-    _run("ld.lld", "--gc-sections", *folder.glob("*.o"), "-o", folder / "program")
+    # The driver's built-in functions are not here. They are rare, and count as free.
+    missing = re.findall(r"\*UND\*.* (\w+)", _run("llvm-objdump", "--syms", folder / "steps.cl.o"))
+    _run(
+        "ld.lld",
+        *(f"--defsym={name}=nothing" for name in missing),
+        *folder.glob("*.o"),
+        "-o",
+        folder / "program",
+    )
     return folder / "program"
 
 

@@ -1,0 +1,1 @@
+"""Checks on emulated Arm cores, which `.ci/arm` sets up."""
