@@ -12,12 +12,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 import armnn_cli
 from armnn_cli.backends.opencl.targets.cpu.isa import INSTRUCTION_SETS
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.network import cost
 from benchmarks.arm_pipeline import Block, modelled, steps_for
-from benchmarks.operator_cases import Case, with_shapes
+from tests.model_builder import constant
+from tests.opencl.attention_models import Form
 from tests.opencl.layers import TYPES, Layers, block
 
 CORES = {
@@ -47,10 +50,26 @@ def cases() -> Iterator[tuple[str, bytes]]:
             layers = Layers(dtype)
             yield f"{name}/{dtype}", layers.model.build(recipe(layers))
     for rows in (1, 32):
-        for kind in ("int8", "hybrid"):
-            case = Case(kind)
-            result = case.weighted("FULLY_CONNECTED", case.x(rows, 512), 256, 512)
-            yield f"dense, {rows} rows/{kind}", with_shapes(case.tables(result))
+        for kind in ("int8", "dynamic-range", "int4"):
+            yield f"dense {rows}x512x256/{kind}", dense(rows, kind)
+        yield f"attention, {rows} of 128/float32", Form(rows=rows, keys=128, depth=64, columns=64).build()
+    layers = Layers("int8")
+    yield (
+        "BATCH_MATMUL/int8",
+        layers.model.build(layers.op("BATCH_MATMUL", [layers.input(64, 64), layers.input(64, 64)])),
+    )
+
+
+def dense(rows: int, kind: str) -> bytes:
+    """The int4 weights have a scale for each 32, and like the dynamic-range ones take float inputs."""
+    layers = Layers("int8" if kind == "int8" else "float32")
+    values, asymmetric = layers.rng.integers(-7, 8, (256, 512)), kind == "dynamic-range"
+    if kind == "int4":
+        weights = constant(values, "int4", scale=np.full((256, 16), 0.01), block_size=32)
+    else:
+        weights = constant(values, "int8", scale=0.01)
+    inputs = [layers.input(rows, 512), weights, None]
+    return layers.model.build(layers.op("FULLY_CONNECTED", inputs, asymmetric_quantize_inputs=asymmetric))
 
 
 def figures(model: bytes, core: str, with_blocks: bool) -> str:
