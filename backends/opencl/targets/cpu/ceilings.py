@@ -1,10 +1,13 @@
 """Measures the processor with steps that do nothing but arithmetic, nothing but reading, or nothing."""
 
+import itertools
+import math
 import time
 from collections.abc import Callable
 
 import numpy as np
 
+from armnn_cli.backends.opencl.codegen.emitter import c_type
 from armnn_cli.backends.opencl.codegen.image import Image
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.ir.expr import Buffer, bitcast, lanes, load, reduce, variable
@@ -18,8 +21,8 @@ from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.backends.protocol import Ceilings, Workload
 
 _ROUNDS = 200_000
-_CHAINS = 12
-"""Independent sums: enough to hide the latency of every multiplier."""
+_BLOCK = (4, 3)
+"""Rows and vectors of sums: enough to hide the latency of every multiplier."""
 _STREAM_BYTES = 128 << 20
 """More than a last-level cache holds."""
 _EMPTY_STEPS = 64
@@ -31,7 +34,7 @@ def measure(processor: Processor, load_image: Callable[[Image], Workload]) -> Ce
     stream = Buffer(_STREAM_BYTES // 4, np.dtype(np.int32))
     quad_type = processor.instructions.quad_type
     types = {"float32": FLOAT, "int8": SHORT if quad_type is None else quad_type}
-    products = {name: Product(processor, dtype, _CHAINS, 1) for name, dtype in types.items()}
+    products = {name: Product(processor, dtype, *_BLOCK) for name, dtype in types.items()}
     steps = [
         *(_arithmetic(product, sink) for product in products.values()),
         _filling(processor, stream),
@@ -45,7 +48,7 @@ def measure(processor: Processor, load_image: Callable[[Image], Workload]) -> Ce
         events = workload.profile([])[1]  # The steps come after the inputs and the launch.
         runs.append([max(event.end_ns - event.start_ns, 1) for event in events[2:-1]])
     *arithmetic_ns, _, reading_ns = np.min(runs, axis=0)[:-_EMPTY_STEPS].tolist()
-    operations = 2 * _ROUNDS * _CHAINS * processor.lanes * processor.workers
+    operations = 2 * _ROUNDS * math.prod(_BLOCK) * processor.lanes * processor.workers
     return Ceilings(
         gflops={
             name: operations * products[name].pack / ns
@@ -57,16 +60,30 @@ def measure(processor: Processor, load_image: Callable[[Image], Workload]) -> Ce
 
 
 def _arithmetic(product: Product, sink: Buffer) -> Step:
+    """The micro-kernel, with its operands in registers."""
     processor, type = product.processor, product.type
+    kernel = product.kernel.for_weights(lambda: np.zeros(2 * product.pack))
     code, width = CpuEmitter(processor), processor.lanes
     index = code.let("tile", processor.workers) * 32 + lanes(width)
     # These are all zero, which the compiler cannot know.
-    operand, *starts = (code.value(bitcast(load(sink, index + n), type)) for n in range(_CHAINS + 1))
-    sums = [code.mutable(start, type, width) for start in starts]
-    with counting(code, _ROUNDS):
-        for name in sums:
-            code.line(dot(product.dtype, name, operand, name if type == "float" else operand))
-    code.store(Store(sink, index, bitcast(code.let(" + ".join(sums), None, type, width), "int")))
+    unknowns = (code.value(bitcast(load(sink, index + n), type)) for n in itertools.count())
+    operand, starts = (
+        next(unknowns),
+        [[next(unknowns) for _ in range(product.vectors)] for _ in range(product.rows)],
+    )
+    word = c_type(kernel.word, kernel.turns_at_once)
+    words = [
+        code.value(code.let(f"({word})(({kernel.word}){operand}.x)", None, kernel.word, kernel.turns_at_once))
+    ]
+    sums = kernel.begin(code, starts)
+    with counting(code, _ROUNDS // kernel.turns_at_once):
+        if type == "int":
+            kernel.turn(code, sums, words * product.rows, *[lambda _: operand] * kernel.turns_at_once)
+        else:  # A product that stays the same could be taken out of the loop.
+            for name in list(itertools.chain(*sums)) * kernel.turns_at_once:
+                code.line(dot(FLOAT, name, operand, name))
+    total = " + ".join(itertools.chain(*kernel.end(sums, product.rows)))
+    code.store(Store(sink, index, bitcast(code.let(total, None, type, width), "int")))
     return Step(code, processor.workers, (), "")
 
 

@@ -99,10 +99,14 @@ static uchar16 tbl(uchar16 a, uchar16 b, uchar16 c, uchar16 d, uchar16 indices) 
   sum += addp(products.lo, products.hi); }
 
 #define IN_LINE static __attribute__((always_inline))
+#define MUL_HI(N) \
+  IN_LINE int##N mul_hi##N(int##N a, int##N b) { \
+    return CONVERT(CONVERT(a, long##N) * CONVERT(b, long##N) >> 32, int##N); }
+MUL_HI(2) MUL_HI(4)
 #define IN_HALVES(name, T, N, HALF) \
   IN_LINE T##N name##N(T##N a, T##N b) { return (T##N)(name##HALF(a.lo, b.lo), name##HALF(a.hi, b.hi)); }
 #define WIDER(name, T) IN_HALVES(name, T, 8, 4) IN_HALVES(name, T, 16, 8)
-WIDER(high_mul, int) WIDER(scale_down, int) WIDER(max_float, float) WIDER(min_float, float)
+WIDER(high_mul, int) WIDER(mul_hi, int) WIDER(scale_down, int) WIDER(max_float, float) WIDER(min_float, float)
 
 // Values plus a small offset, clamped to a `char` or a `uchar`.
 #define NARROWING(T) \

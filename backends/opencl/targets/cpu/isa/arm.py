@@ -73,6 +73,10 @@ def _ahead(uses: int) -> int:
 
 
 class _NeonKernel(MicroKernel):
+    def finishing_cycles(self, vectors: int) -> float:
+        """Narrowing to bytes takes pairs of registers."""
+        return 3.5 + 0.3 * (vectors % 4 > 0) + 3 * (vectors % 2) / vectors
+
     def _fit(self, accumulators: int, others: int) -> bool:
         return accumulators <= min(_MOST_ACCUMULATORS, self.instructions.registers - others)
 

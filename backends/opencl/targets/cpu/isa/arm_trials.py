@@ -62,6 +62,9 @@ def neon_trial(prelude: tuple[str, ...]) -> Trial:
         sum += CONVERT(narrowed_uchar8(scaled, 9).hi, int4);""": (
             (scaled - 3).clip(-128, 127) * 256 + (scaled + 9).clip(0, 255)
         ),
+        "sum = AS(from_halves4(AS(left.lo, ushort4)), int4);": (
+            _BYTES[:8].view(np.float16).astype(np.float32).view(np.int32)
+        ),
         "sum = AS(look_up_quarters((global const uchar16_at*)in, AS(left, uchar16)), int4);": (
             _BYTES[_BYTES[:16]].view(np.int32)
         ),

@@ -122,6 +122,10 @@ class MicroKernel:
         arithmetic = max(dots / 2, 4) if self._instructions_per_dot == 1 else dots * 2 / 3
         return max(arithmetic, loads / 2) + (loads + vectors) / 20 + 0.1
 
+    def finishing_cycles(self, vectors: int) -> float:
+        """For a register of integer sums. They are narrowed most cheaply 16 at a time."""
+        return 4 if vectors * self.instructions.lanes % 16 == 0 else 5.5
+
     def begin(self, code: "CpuEmitter", starts: Block) -> Block:
         """Declare the accumulators, for sums that start from these vectors."""
         return [[code.mutable(start, self.type, self.instructions.lanes) for start in row] for row in starts]

@@ -64,15 +64,22 @@ AT_EVERY_WIDTH(double)
     ushort##N bits; vstore_half##N(values, 0, (private half*)&bits); return bits; }
 HALVES(2) HALVES(4) HALVES(8) HALVES(16)
 
-// On x86 the compiler takes PoCL's wider conversions apart, lane by lane.
+// On x86 the compiler takes PoCL's wider conversions apart, lane by lane. On Arm they are calls.
 #define from_halves2 load_halves2
+#ifdef __aarch64__
+float4 from_halves4(ushort4) __asm__("llvm.aarch64.neon.vcvthf2fp");
+#else
 #define from_halves4 load_halves4
+#endif
 #define WIDEN_HALVES(N, bits) ({ float##N wide; __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(bits)); wide; })
 #ifdef __AVX512BW__
 #define from_halves8(bits) WIDEN_HALVES(8, bits)
 #define from_halves16(bits) WIDEN_HALVES(16, bits)
 #elif defined(__F16C__)
 #define from_halves8(bits) WIDEN_HALVES(8, bits)
+#define from_halves16(bits) (float16)(from_halves8((bits).lo), from_halves8((bits).hi))
+#elif defined(__aarch64__)
+#define from_halves8(bits) (float8)(from_halves4((bits).lo), from_halves4((bits).hi))
 #define from_halves16(bits) (float16)(from_halves8((bits).lo), from_halves8((bits).hi))
 #else
 #define from_halves8 load_halves8

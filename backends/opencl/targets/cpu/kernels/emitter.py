@@ -17,6 +17,7 @@ from armnn_cli.network.quantization.layers import GREATEST_FLOAT
 NUMBER_MARK = "`"
 """Encloses the kind and value of a number, until sharing.py fills it in."""
 _STREAM_AHEAD_BYTES = 4096
+_FIXED_POINT = frozenset({"high_mul", "mul_hi", "scale_down"})
 _MACROS = frozenset({"floor", "ceil", "rint", "trunc", "fabs"})
 
 
@@ -175,7 +176,7 @@ class CpuEmitter(Emitter):
             return f"{op.upper()}({left}, {right})"
         if op in ("min", "max") and type == "float" and width == 16:
             return f"{op.upper()}_FLOAT16({', '.join(operands)})"
-        if op in ("high_mul", "scale_down") and width > 1 and self.processor.instructions.multiplies_high:
+        if op in _FIXED_POINT and width > 1 and self.processor.instructions.multiplies_high:
             return f"{op}{width}({', '.join(operands)})"
         if op == "scale_down":
             return "scale_down2((int2)({}), (int2)({})).x".format(*operands)

@@ -12,7 +12,7 @@ from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, const, substit
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, Block, MicroKernel, Weights
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, marked
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import LINE_BYTES, WIDEST_VECTOR, ceil_div, counting
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import LINE_BYTES, ceil_div, counting
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _MOST_ROWS = 12
@@ -91,8 +91,7 @@ class Product:
 
     def cycles(self, rows: int, columns: int, depth: int) -> float:
         dots, turn = self.rows * self.vectors, self.kernel.turn_cycles(self.rows, self.vectors)
-        # Integer results are narrowed more cheaply two registers at a time.
-        finishing = 1 if self.dtype == FLOAT else 4 if self.columns % WIDEST_VECTOR == 0 else 5.5
+        finishing = 1 if self.dtype == FLOAT else self.kernel.finishing_cycles(self.vectors)
         block = turn * ceil_div(depth, self.pack) + dots * finishing + _BLOCK_CYCLES
         return block * ceil_div(rows, self.rows) * ceil_div(columns, self.columns)
 
@@ -128,9 +127,14 @@ class Product:
                     self._turns(code, kernel, sums, left.at(word, places[0]), weights)
         return self._ended(code, kernel, sums, len(left.indices))
 
-    def emit_unrolled(self, code: CpuEmitter, left: Operand, weights: Sequence[Weights]) -> list[list[Expr]]:
+    def emit_unrolled(
+        self, code: CpuEmitter, left: Operand, weights: Sequence[Weights], constants: Callable[[], np.ndarray]
+    ) -> list[list[Expr]]:
         """The sums of a turn for each of `weights`, from zero. `left` is at the first turn."""
-        kernel, zero = self.kernel, code.value(const(0, self.type), self.processor.lanes)
+        kernel, zero = (
+            self.kernel.for_weights(constants),
+            code.value(const(0, self.type), self.processor.lanes),
+        )
         sums = kernel.begin(code, [[zero] * self.vectors] * len(left.indices))
         for start, rounds, turns in _stretches(len(weights), kernel.turns_at_once):
             for first in range(start, start + rounds * turns, turns):

@@ -104,17 +104,22 @@ class _UnpackingProduct:
 
         if self._blocks == 1:
             block, turns = const(0), self._weights.turns(code, panel, run)
-            totals.add(block, product.emit_unrolled(code, rows_of(block, const(0)), turns), scales)
+            totals.add(
+                block, product.emit_unrolled(code, rows_of(block, const(0)), turns, self._extremes), scales
+            )
             return
         unpacked = self._weights.unpack(code, panel, run)
         word = variable("word", self._run // product.pack)
-        extremes = np.repeat(weight_bounds(self._stage), self._run).reshape(2, -1)
         firsts = range(0, product.columns, code.processor.lanes)
         indices = [(word * product.columns + first) * product.pack for first in firsts]
-        right = Operand(unpacked, indices, constants=lambda: extremes)
+        right = Operand(unpacked, indices, constants=self._extremes)
         with counting(code, self._blocks, group.blocks) as block:
             starts, rows = [const(0, product.type)] * product.vectors, rows_of(block, word * product.pack)
             totals.add(block, product.emit(code, starts, rows, right, [word]), scales)
+
+    def _extremes(self) -> np.ndarray:
+        """A run of the least weights that there can be, and one of the greatest."""
+        return np.repeat(weight_bounds(self._stage), self._run).reshape(2, -1)
 
     def _finish(self, totals: "_Totals", group: Tile, panel: Expr) -> None:
         code, product, (rows, columns, _) = self._code, self._product, self._shape

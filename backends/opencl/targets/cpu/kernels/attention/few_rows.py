@@ -80,7 +80,8 @@ class FewRows(Panel):
     def _dot_with_keys(self) -> None:
         """For keys that run along their depth."""
         code, stage = self.code, self.stage
-        width = math.gcd(self.depth, code.processor.lanes)
+        # Several registers for a row, where there is room, so that one addition need not wait for the last.
+        width = math.gcd(self.depth, vector_width(code.processor.lanes * (_MOST_SUMS // self.rows.most)))
         part = variable("part", self.depth // width)
         depth = part * width + lanes(width)
         with self._each_unit() as unit, counting(code, self.unit) as offset:
