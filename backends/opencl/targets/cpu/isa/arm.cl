@@ -106,7 +106,8 @@ MUL_HI(2) MUL_HI(4)
 #define IN_HALVES(name, T, N, HALF) \
   IN_LINE T##N name##N(T##N a, T##N b) { return (T##N)(name##HALF(a.lo, b.lo), name##HALF(a.hi, b.hi)); }
 #define WIDER(name, T) IN_HALVES(name, T, 8, 4) IN_HALVES(name, T, 16, 8)
-WIDER(high_mul, int) WIDER(mul_hi, int) WIDER(scale_down, int) WIDER(max_float, float) WIDER(min_float, float)
+WIDER(high_mul, int) WIDER(scale_down, int) WIDER(max_float, float) WIDER(min_float, float)
+IN_HALVES(mul_hi, int, 8, 4) IN_HALVES(mul_hi, int, 16, 8)  // WIDER would expand the name, a macro of PoCL's.
 
 // Values plus a small offset, clamped to a `char` or a `uchar`.
 #define NARROWING(T) \
