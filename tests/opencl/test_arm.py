@@ -73,6 +73,14 @@ def test_the_largest_products(on_level, level):
     assert_matches_litert(layers.model.build(*outputs), *extremes, compute=["CpuAcc"])
 
 
+@pytest.mark.parametrize("level", ["neon", "neon_dot"])
+def test_windows_whose_channels_do_not_fill_vectors(on_level, level):
+    on_level(level)
+    layers = Layers("int8")
+    outputs = [layers.depthwise(layers.input(1, 5, 9, count), (3, 3, count)) for count in (3, 6, 12, 20, 21)]
+    assert_matches_litert(layers.model.build(*outputs), compute=["CpuAcc"])
+
+
 @pytest.mark.parametrize(
     ("capacities", "used", "planned"),
     [

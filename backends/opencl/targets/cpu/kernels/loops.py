@@ -22,9 +22,11 @@ def vector_width(extent: int, widest: int = WIDEST_VECTOR) -> int:
 
 
 def snug_width(extent: int, lanes: int) -> int:
-    """As `vector_width`, but no wider than a register where the overlap would then be large."""
+    """As `vector_width`, but narrower, down to a register, while the overlap would be large."""
     width = vector_width(extent)
-    return lanes if width > lanes and -extent % width >= max(lanes, extent / 8) else width
+    while width > lanes and -extent % width >= max(lanes, extent / 8):
+        width //= 2
+    return width
 
 
 def block_start(block: Expr, size: int, extent: int) -> Expr:

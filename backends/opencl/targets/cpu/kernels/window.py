@@ -72,7 +72,7 @@ class Slider:
 
     def _row(self, code: CpuEmitter, ring: Ring, row: Expr, first_channel: Expr) -> None:
         stage, width, across = self._stage, self._width, self._stage.horizontal
-        columns, top = snug_width(self._channels, self._lanes), ring.first_under(row)
+        columns, top = snug_width(self._channels, max(self._lanes, width)), ring.first_under(row)
         with blocks(code, self._channels, columns) as start:
             origin = (row * across.output, first_channel + start)
             shape, used = (self._outputs, columns), (across.output, columns)
