@@ -1,6 +1,9 @@
-"""Time whole processes: `armnn-run` on one model, beside a minimal LiteRT script.
+"""Time whole processes, beside a minimal LiteRT script that does the same.
 
-    python -m benchmarks.startup MODEL
+    python -m benchmarks.startup MODEL [--job command|signatures|lengths]
+
+`command` is `armnn-run MODEL -N`. `signatures` runs each signature once, on a fed-back cache.
+`lengths` runs a model with a free length at 200 of them.
 
 The first run has an empty cache, so it tries the device and compiles. The memory is the peak resident size.
 """
@@ -13,13 +16,39 @@ import sys
 import tempfile
 import time
 
-LITERT_SCRIPT = """
-import sys
+OURS = "import sys, numpy as np, armnn_cli"
+LITERT = """
+import os, sys, numpy as np
 from ai_edge_litert.interpreter import Interpreter
-interpreter = Interpreter(sys.argv[1])
-interpreter.allocate_tensors()
-interpreter.invoke()
+interpreter = Interpreter(sys.argv[1], num_threads=os.cpu_count())
 """
+SCRIPTS = {
+    "command": (None, "interpreter.allocate_tensors(); interpreter.invoke()"),
+    "signatures": (
+        """
+first = armnn_cli.load(sys.argv[1], feedback="auto")
+for session in [first.signature(name) for name in first.network.signatures]:
+    session.run(*session.input_arrays())
+""",
+        """
+for runner in map(interpreter.get_signature_runner, interpreter.get_signature_list()):
+    runner(**{name: np.zeros(x["shape"], x["dtype"]) for name, x in runner.get_input_details().items()})
+""",
+    ),
+    "lengths": (
+        """
+session = armnn_cli.load(sys.argv[1])
+for length in range(1, 201):
+    session.run(*[np.ones((1, length * 7 % 201), x.dtype) for x in session.inputs])
+""",
+        """
+runner = interpreter.get_signature_runner()
+for length in range(1, 201):
+    runner(**{k: np.ones((1, length * 7 % 201), x["dtype"]) for k, x in runner.get_input_details().items()})
+""",
+    ),
+}
+"""For each job, our script and LiteRT's."""
 
 
 def seconds_and_megabytes(arguments: list[str], cache: str) -> tuple[float, float]:
@@ -36,9 +65,12 @@ def seconds_and_megabytes(arguments: list[str], cache: str) -> tuple[float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
+    parser.add_argument("--job", choices=SCRIPTS, default="command")
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
-    ours, litert = ["-m", "armnn_cli", args.model, "-N"], ["-c", LITERT_SCRIPT, args.model]
+    script, their_script = SCRIPTS[args.job]
+    ours = ["-c", OURS + script, args.model] if script else ["-m", "armnn_cli", args.model, "-N"]
+    litert = ["-c", LITERT + their_script, args.model]
     with tempfile.TemporaryDirectory() as cache:
         runs = {"armnn-run, first run": [seconds_and_megabytes(ours, cache)], "armnn-run": [], "LiteRT": []}
         for _ in range(args.rounds):

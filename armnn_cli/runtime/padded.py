@@ -80,7 +80,7 @@ class PaddedPlans:
             is_fast = all(placement.backend == best for placement in assignment.placements.values())
             plans[key] = self._model.compile(assignment) if is_fast else None
         plan = plans[key]
-        return plan and PaddedPlan(plan, fit, shapes)
+        return PaddedPlan(plan, fit, shapes) if plan else None
 
     def _add_bucket(self, shapes: Shapes) -> None:
         if len(self._buckets) == MAX_BUCKETS:

@@ -123,10 +123,9 @@ def _kind(layer: Layer) -> Hashable:
 
 
 def _filler(like: Tensor, fill: Fill) -> Tensor:
+    lowest, highest = (0, 1) if like.dtype.kind == "b" else (-np.inf, np.inf)
     if like.dtype.kind in "iu":
         lowest, highest = np.iinfo(like.dtype).min, np.iinfo(like.dtype).max
-    else:
-        lowest, highest = (False, True) if like.dtype.kind == "b" else (-np.inf, np.inf)
     value = {"zero": like.zero_point, "one": 1, "lowest": lowest, "highest": highest}[fill]
     return Tensor("padding", like.dtype, (), like.quantization, np.array(value, like.dtype))
 
