@@ -17,8 +17,9 @@ from armnn_cli.cli.settings import Settings
 from armnn_cli.errors import InputError
 from armnn_cli.network import Tensor
 from armnn_cli.profiling.accounting import layer_ids
+from armnn_cli.profiling.backend_comparison import BackendComparison
 from armnn_cli.profiling.comparing import Comparison
-from armnn_cli.profiling.litert import LiteRtReference
+from armnn_cli.profiling.litert import LiteRtComparison
 from armnn_cli.profiling.replay import Replay
 from armnn_cli.reports.armnn import debug_line
 from armnn_cli.reports.comparison import comparison_lines, mismatch_message
@@ -40,24 +41,25 @@ class Inspector:
         # A run has changed the session's state by the time that we hear of it, so a second one follows it.
         self._follows = session.stateful and bool(looks_inside or settings.check_finite)
         self._session = open_session(settings) if self._follows else session
-        self._twin = _open_twin(settings) if settings.compare_backends else None
-        self._litert = LiteRtReference(session, settings.signature) if settings.compare_litert else None
+        self._others: list[BackendComparison | LiteRtComparison] = []
+        if settings.compare_backends:
+            self._others.append(BackendComparison(",".join(settings.compare_backends), _open_twin(settings)))
+        if settings.compare_litert:
+            self._others.append(LiteRtComparison(session, settings.signature))
         self._saved = (
             _SavedOutputs(LoadedModel(session, settings), settings) if settings.compare_files else None
         )
-        self._with_twin = Comparison(",".join(settings.compare_backends))
-        self._with_litert, self._with_saved = Comparison("LiteRT"), Comparison("the saved outputs")
+        self._with_saved = Comparison("the saved outputs")
         self._not_finite: str | None = None
         self._count = 0
 
     def inspect(self, inputs: Arrays, outputs: Arrays) -> None:
-        run = Replay(self._session, self._count, inputs, outputs, self._settings.tolerance)
+        can_look_inside = self._follows or not self._session.stateful
+        run = Replay(self._session, self._count, inputs, outputs, self._settings.tolerance, can_look_inside)
         self._count += 1
         self._dump(run)
-        if self._twin:
-            self._with_twin.add_session(run, self._twin)
-        if self._litert:
-            self._with_litert.add_outputs(run, dict(enumerate(self._litert.run(*inputs))))
+        for comparison in self._others:
+            comparison.add(run)
         if self._saved:
             self._with_saved.add_outputs(run, self._saved.next_for(outputs))
         if self._settings.check_finite and not self._not_finite and (source := run.non_finite_source()):
@@ -71,14 +73,15 @@ class Inspector:
             console.note(f"an output is not finite; {run.non_finite_source()}")
 
     def reset(self) -> None:
-        for follower in (self._session if self._follows else None, self._twin, self._litert):
-            if follower:
-                follower.reset()
+        if self._follows:
+            self._session.reset()
+        for comparison in self._others:
+            comparison.reset()
 
     def finish(self) -> None:
-        comparisons = (self._with_twin, self._with_litert, self._with_saved)
+        comparisons = (*self._others, self._with_saved)
         for comparison in comparisons:
-            for line in comparison_lines(comparison, terminal_width()):
+            for line in comparison_lines(comparison, terminal_width(), self._settings.group_by == "none"):
                 console.say(line)
             if self._settings.model_by_flag:  # Scripts around ExecuteNetwork look for these.
                 for error in comparison.byte_errors.values():

@@ -25,7 +25,7 @@ def make_settings(paths: tuple[str, ...], model_path: Path | None, **values: Any
         values["output_files"] = ()
     if values["output_format"] == "json" and not values["output_files"]:
         values["json"] = True
-    groups_other_report = values["info"] or values["compare_model"]
+    groups_other_report = values["info"] or values["compare_model"] or values["compare_backends"]
     if values["baseline"] or values["sort"] or (values["group_by"] and not groups_other_report):
         values["profile"] = True
 

@@ -93,6 +93,8 @@ class FedBack:
     inputs: frozenset[int] = frozenset()
     outputs: frozenset[int] = frozenset()
     input_names: frozenset[str] = frozenset()
+    sources: tuple[tuple[int, int], ...] = ()
+    """Each of the inputs, with its output."""
 
 
 @dataclass(eq=False)

@@ -42,6 +42,8 @@ class Replay:
     inputs: Sequence[np.ndarray]
     outputs: Sequence[np.ndarray]
     tolerance: float | None = None
+    can_look_inside: bool = True
+    """False if `session` has a state that the run has changed."""
 
     @cached_property
     def plan(self) -> Plan:
@@ -52,9 +54,20 @@ class Replay:
         return layer_outputs(self.session.intermediates(*self.inputs))
 
     @cached_property
+    def _values(self) -> dict[Tensor, np.ndarray]:
+        given = dict(zip(self.plan.graph.inputs, self.inputs, strict=True))
+        return given | {output.tensor: output.values for output in self.layer_outputs}
+
+    def values_of(self, tensor: Tensor) -> np.ndarray:
+        return self._values[tensor] if tensor.data is None else np.asarray(tensor.data)
+
+    @property
+    def has_reduced_precision(self) -> bool:
+        return self.session.options.fp16 or self.session.options.fast_math
+
+    @cached_property
     def tolerances(self) -> Tolerances:
-        options = self.session.options
-        return Tolerances(self.plan.graph, options.fp16 or options.fast_math, self.tolerance)
+        return Tolerances(self.plan.graph, self.has_reduced_precision, self.tolerance)
 
     def non_finite_output(self) -> str | None:
         return _first_non_finite("the output", self.session.outputs, self.outputs)

@@ -39,6 +39,7 @@ def feed_back(network: Network, feedback: Feedback) -> None:
             _positions(graph.inputs, taken),
             _positions(graph.outputs, given),
             frozenset(name for name, tensor in inputs.items() if tensor in taken),
+            tuple((graph.inputs.index(inputs[name]), graph.outputs.index(x)) for name, x in pairs.items()),
         )
         shapes = {inputs[name]: tuple(shape) for name, shape in named_shapes.items() if name in inputs}
         for name, output in pairs.items():

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from armnn_cli.network import cost
 from armnn_cli.network.graph import Layer, Network
 from armnn_cli.network.quantization.fixed_point import round_half_away
 
@@ -28,6 +29,12 @@ def impose(network: Network, dynamic_range: DynamicRange) -> None:
         if layer.op in _CONVOLUTIONS or "asymmetric_quantize_inputs" in layer.options:
             layer.options["dynamic_range"] = dynamic_range
             layer.options["asymmetric_quantize_inputs"] = dynamic_range == "asymmetric"
+
+
+def is_dynamic_range(layer: Layer) -> bool:
+    operands = layer.given_inputs
+    takes_floats = any(tensor.data is None and tensor.dtype.kind == "f" for tensor in operands)
+    return cost.has_macs(layer) and takes_floats and any(tensor.quantization for tensor in operands)
 
 
 def is_asymmetric(layer: Layer) -> bool:

@@ -11,11 +11,11 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays
 from armnn_cli.errors import InputError
 from armnn_cli.network import Shape, Tensor
-from armnn_cli.network.quantization.dynamic_range import is_asymmetric
+from armnn_cli.network.quantization.dynamic_range import is_asymmetric, is_dynamic_range
 from armnn_cli.optimizer.editor import stored_alike
 from armnn_cli.profiling.accounting import all_layers, model_name, operator_of
 from armnn_cli.profiling.model_comparison import blame
-from armnn_cli.profiling.model_comparison.layer_sums import LayerSums, is_dynamic_range
+from armnn_cli.profiling.model_comparison.layer_sums import LayerSums
 from armnn_cli.profiling.model_comparison.lockstep import LayerPair, Lockstep
 from armnn_cli.profiling.model_comparison.matching import is_conversion, pair_ports
 from armnn_cli.profiling.model_comparison.real_values import as_float32, converted

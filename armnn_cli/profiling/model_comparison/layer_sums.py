@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from armnn_cli.network import Layer, Tensor, cost
-from armnn_cli.network.quantization.dynamic_range import is_asymmetric, quantize_rows
+from armnn_cli.network import Layer, Tensor
+from armnn_cli.network.quantization.dynamic_range import is_asymmetric, is_dynamic_range, quantize_rows
 from armnn_cli.optimizer.editor import stored_alike
 from armnn_cli.profiling.model_comparison.lockstep import LayerPair, Lockstep
 from armnn_cli.profiling.model_comparison.real_values import as_float32
@@ -24,13 +24,6 @@ _ROUNDED_AXES = {
     "FULLY_CONNECTED": (-1,),
 }
 """The axes of a float input that share one scale, where the weights are integers."""
-
-
-def is_dynamic_range(layer: Layer) -> bool:
-    """Whether it rounds a float input to int8 as it runs."""
-    operands = layer.given_inputs
-    takes_floats = any(tensor.data is None and tensor.dtype.kind == "f" for tensor in operands)
-    return cost.has_macs(layer) and takes_floats and any(map(is_quantized, operands))
 
 
 @dataclass(eq=False)
