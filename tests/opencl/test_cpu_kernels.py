@@ -79,6 +79,16 @@ def test_layers_of_many_sizes_share_code_in_a_large_program(dtype, monkeypatch):
     assert any(len({member.sizes for member in call.args[1]}) > 1 for call in share.call_args_list)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("rows", [17, 75])
+def test_a_transposed_result_among_merged_products(dtype, rows):
+    layers = Layers(dtype)
+    source = layers.input(rows, 1, 1, 600)
+    first, second = (layers.conv(source, (filters, 1, 1, 600)) for filters in (48, 176))
+    turned = layers.model.op("TRANSPOSE", [second, [3, 1, 2, 0]])
+    assert methods(layers.model.build(first, turned)) == ["matrix product"]
+
+
 def test_no_chains_without_fusion():
     layers = Layers("int8")
     model = layers.model.build(block(layers, layers.input(1, 58, 50, 8), 8, 48))

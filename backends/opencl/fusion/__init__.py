@@ -5,7 +5,7 @@ from dataclasses import replace
 from armnn_cli.backends.opencl.fusion.attention import find_attention
 from armnn_cli.backends.opencl.fusion.clamps import drop_needless_clamps
 from armnn_cli.backends.opencl.fusion.dead_stores import remove_dead_stores
-from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers, fold_unless_inlinable
+from armnn_cli.backends.opencl.fusion.epilogues import fold_into_producers, fold_sparingly
 from armnn_cli.backends.opencl.fusion.inlining import inline_into_consumers
 from armnn_cli.backends.opencl.fusion.neighbours import merge_halves, merge_neighbours
 from armnn_cli.backends.opencl.fusion.repeats import share_repeats
@@ -20,8 +20,8 @@ REWRITES = (
     remove_dead_stores,
     drop_needless_clamps,
     find_attention,
+    fold_sparingly,
     merge_matrices,
-    fold_unless_inlinable,
     merge_halves,
     inline_into_consumers,
     fold_into_producers,

@@ -14,6 +14,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     rewriter,
     substitute,
     substituter,
+    unsaturated,
     variable,
     walk,
 )
@@ -67,9 +68,10 @@ class _Match:
         if stride_along(index, key) != 1 or alignment(index - key) % key.extent:
             return None
         logits = softmax.loads[0]
-        *maps, first = self._path_to_product(logits.value, _MOST_MAPS) or [None]
-        if not isinstance(first, MatrixProduct) or elements_of(softmax) is None:
+        path = self._path_to_product(logits.value, _MOST_MAPS)
+        if path is None or elements_of(softmax) is None:
             return None
+        maps, first = path
         score = load(logits.value, index)
         for stage in maps:
             score = load_replacer(elements_of(stage) or {})(score)
@@ -126,19 +128,26 @@ class _Match:
                 best, passed = value, []
         return best
 
-    def _path_to_product(self, buffer: Buffer, most: int) -> list[Stage] | None:
+    def _path_to_product(self, buffer: Buffer, most: int) -> tuple[list[Map], MatrixProduct] | None:
         """The elementwise maps that make the buffer from a product's result, last first, and that product."""
         stage = self._writers.get(buffer)
         if isinstance(stage, MatrixProduct):
-            return [stage] if stage.accumulator.type == "float" and keeps_its_value(stage.stores[0]) else None
+            return (
+                ([], stage)
+                if stage.accumulator.type == "float" and keeps_its_value(stage.stores[0])
+                else None
+            )
         if not isinstance(stage, Map) or stage.reduces or not most or elements_of(stage) is None:
             return None
         paths = (self._path_to_product(each, most - 1) for each in stage.reads() if each.size == buffer.size)
-        return next(([stage, *path] for path in paths if path), None)
+        return next((([stage, *path[0]], path[1]) for path in paths if path), None)
 
 
 def _unscaled(value: Expr) -> Expr:
-    return _unscaled(value.args[0]) if value.op == "exact_mul" and value.args[1].op == "const" else value
+    product = unsaturated(value)
+    return (
+        _unscaled(product.args[0]) if product.op == "exact_mul" and product.args[1].op == "const" else value
+    )
 
 
 def _with_groups_as_rows(stage: Attention) -> Attention:

@@ -14,9 +14,10 @@ from armnn_cli.backends.opencl.fusion.merging import (
     keeps_its_value,
     with_layers,
 )
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, substituter
+from armnn_cli.backends.opencl.fusion.siblings import is_matrix
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, substituter, unsaturated
 from armnn_cli.backends.opencl.ir.indexing import inverse
-from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
+from armnn_cli.backends.opencl.ir.stages import Convolution, Map, Stage, Store
 
 MOST_HOSTS = 16
 """A Map that follows a concatenation is copied into the writer of each part."""
@@ -24,13 +25,15 @@ _SUMS_AND_PRODUCTS = frozenset({"add", "sub", "mul", "exact_mul"})
 
 
 def fold_into_producers(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
-    return _Schedule(stages, outputs, inlinable=set()).folded()
+    return _Schedule(stages, outputs, inlinable=None).folded()
 
 
-def fold_unless_inlinable(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
-    """Leaves a float sum or product, such as a norm's squares, whose operand has to be stored in any case.
+def fold_sparingly(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
+    """Leaves two kinds of Map for other rewrites to try first.
 
-    Its readers can compute it for less than a second store would cost.
+    One is a float sum or product, such as a norm's squares, whose operand has to be stored in any case: its
+    readers can compute it for less than a second store would cost. The other joins the results of two
+    matrices with one source, such as a gate and what it gates, which could then not become one product.
     """
     return _Schedule(stages, outputs, wholly_written(stages) - outputs).folded()
 
@@ -38,7 +41,7 @@ def fold_unless_inlinable(stages: list[Stage], outputs: set[Buffer]) -> list[Sta
 class _Schedule:
     """The stages so far, by the time at which they run."""
 
-    def __init__(self, stages: list[Stage], outputs: set[Buffer], inlinable: set[Buffer]) -> None:
+    def __init__(self, stages: list[Stage], outputs: set[Buffer], inlinable: set[Buffer] | None) -> None:
         self._given, self._inlinable = stages, inlinable
         self.stages: dict[int, Stage] = {}
         self._clock = 0
@@ -71,16 +74,16 @@ class _Schedule:
             return False
         operands = [node for node in stage.loads if node.value in self._writers and node.args[1] is TRUE]
         operands.sort(key=lambda node: -self._ready(node.value))
-        if operands and self._is_inlinable(stage) and self._needed(operands[0].value):
-            return False
+        if operands and self._inlinable is not None:
+            is_inlinable = self._inlinable.issuperset(stage.writes()) and _is_one_operation(stage)
+            if (is_inlinable and self._needed(operands[0].value)) or self._are_siblings(operands):
+                return False
         return any(self._fold_at(stage, operand) for operand in operands)
 
-    def _is_inlinable(self, stage: Map) -> bool:
-        """Whether it is one operation on a single tensor, and perhaps on a smaller one or a constant."""
-        (store, *others), value = stage.stores, stage.stores[0].value
-        is_simple = value.op in _SUMS_AND_PRODUCTS and all(arg.op in ("load", "const") for arg in value.args)
-        tensors = [each for each in stage.reads() if each.data is None and each.size >= store.buffer.size]
-        return is_simple and len(tensors) == 1 and not others and store.buffer in self._inlinable
+    def _are_siblings(self, operands: list[Expr]) -> bool:
+        hosts = {self.stages[self._ready(node.value)] for node in operands}
+        sources = [host.source for host in hosts if isinstance(host, Convolution) and is_matrix(host)]
+        return len(set(sources)) < len(sources)
 
     def _fold_at(self, stage: Map, operand: Expr) -> bool:
         times = list(self._writers[operand.value])
@@ -135,6 +138,14 @@ class _Schedule:
 
     def _needed(self, buffer: Buffer) -> bool:
         return buffer in self._outputs or buffer in self._loaded or self._readers_to_come[buffer] > 0
+
+
+def _is_one_operation(stage: Map) -> bool:
+    """On a single tensor, and perhaps on a smaller one or a constant."""
+    (store, *others), value = stage.stores, unsaturated(stage.stores[0].value)
+    is_simple = value.op in _SUMS_AND_PRODUCTS and all(arg.op in ("load", "const") for arg in value.args)
+    tensors = [each for each in stage.reads() if each.data is None and each.size >= store.buffer.size]
+    return is_simple and len(tensors) == 1 and not others
 
 
 def _moved(stage: Map, operand: Expr, position: dict[Expr, Expr], anchor: Store, host: Stage) -> list[Store]:

@@ -15,7 +15,7 @@ from armnn_cli.backends.opencl.fusion.merging import (
     keeps_its_value,
     with_layers,
 )
-from armnn_cli.backends.opencl.fusion.work import STEP_WORK, work
+from armnn_cli.backends.opencl.fusion.work import ROW_WORK, STEP_WORK, work
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
 from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, load, rewriter, select
 from armnn_cli.backends.opencl.ir.indexing import inverse
@@ -64,6 +64,8 @@ def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | N
         stage = with_plain_axes(stage) if isinstance(stage, Map) else stage
         changed[time] = with_layers(stage, producer.layers, stage.layers)
     before = STEP_WORK + work(producer) + sum(map(work, consumers.values()))
+    if all(stage.reduces for stage in consumers.values()):
+        before += ROW_WORK * math.prod(producer.shape)
     return changed if sum(map(work, changed.values())) <= before else None
 
 

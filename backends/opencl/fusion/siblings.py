@@ -19,21 +19,19 @@ _ALIGNMENT = 16
 """Of each sibling's channels, so that no vector spans two of them."""
 _MOST_NODES = 24
 """A GPU computes every sibling's epilogue for all channels, so it has to be next to nothing."""
-_MOST_MATRIX_NODES = 32
+_MOST_MATRIX_NODES = 64
 _MOST_WEIGHTS = 2**20
 """Larger convolutions gain nothing from a step saved."""
 
 
 def merge_matrices(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
-    """For fully connected layers, before a gate's product with its sibling makes one wait for the other.
+    """The number of rows has no say, so that a prompt and a token use the same packed weights."""
+    return _merge(stages, lambda stage: is_matrix(stage) and len(stage.nodes) <= _MOST_MATRIX_NODES)
 
-    The number of rows has no say, so that a prompt and a single token use the same packed weights.
-    """
 
-    def is_light_matrix(stage: Convolution) -> bool:
-        return stage.vertical.input == stage.horizontal.input == 1 and len(stage.nodes) <= _MOST_MATRIX_NODES
-
-    return _merge(stages, is_light_matrix)
+def is_matrix(stage: Convolution) -> bool:
+    """Whether it is a fully connected layer."""
+    return stage.vertical.input == stage.horizontal.input == 1
 
 
 def merge_convolutions(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:

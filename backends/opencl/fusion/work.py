@@ -3,13 +3,15 @@
 import math
 
 from armnn_cli.backends.opencl.ir.attention import Attention
-from armnn_cli.backends.opencl.ir.expr import Expr, walk
+from armnn_cli.backends.opencl.ir.expr import Expr, unsaturated, walk
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import MatrixProduct, Stage
 
 STEP_WORK = 30_000
 """What it costs to begin and end a stage."""
 STORE_WORK = 4
+ROW_WORK = 8
+"""What a stage that passes over each row twice may compute twice. A GPU keeps it in registers."""
 GATHER_WORK = 8
 OPERAND_REUSE = 12
 """How many products an operand of a matrix product is loaded once for."""
@@ -69,7 +71,7 @@ def _node_work(node: Expr, stage: Stage) -> int:
         return 0 if is_index else len(node.args)
     if node.op == "load":
         return 1 if _is_contiguous(node.args[0], stage) else GATHER_WORK
-    return _WORK.get(node.op, 1)
+    return 0 if unsaturated(node) is not node else _WORK.get(node.op, 1)  # Its two halves count as one.
 
 
 def _is_contiguous(index: Expr, stage: Stage) -> bool:

@@ -84,8 +84,8 @@ class Attention(Accumulating):
         return [self.queries, self.keys, self.score, self.values, *super().expressions]
 
     def rewritten(self, rewrite: Callable[[Expr], Expr]) -> Self:
-        operands = {name: rewrite(getattr(self, name)) for name in ("queries", "keys", "score", "values")}
-        return replace(super().rewritten(rewrite), **operands)
+        queries, keys, score, values = map(rewrite, (self.queries, self.keys, self.score, self.values))
+        return replace(super().rewritten(rewrite), queries=queries, keys=keys, score=score, values=values)
 
     def accumulated(self) -> Expr:
         score = substitute(self.score, {self.product: reduce("add", self.queries * self.keys, self.depth)})

@@ -28,7 +28,7 @@ from armnn_cli.backends.opencl.ir.expr.traversal import (
     substituter,
     walk,
 )
-from armnn_cli.backends.opencl.ir.expr.values import bitcast, cast, clamp, load, select
+from armnn_cli.backends.opencl.ir.expr.values import bitcast, cast, clamp, load, select, unsaturated
 
 __all__ = [
     "COMPARISONS",
@@ -59,6 +59,7 @@ __all__ = [
     "substitute",
     "substituter",
     "terms",
+    "unsaturated",
     "variable",
     "walk",
 ]

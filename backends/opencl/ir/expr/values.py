@@ -2,6 +2,7 @@
 
 from armnn_cli.backends.opencl.ir.expr.buffer import Buffer, Type
 from armnn_cli.backends.opencl.ir.expr.core import FALSE, TRUE, Expr, Operand, apply, const, intern
+from armnn_cli.network.quantization.layers import GREATEST_FLOAT
 
 
 def select(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
@@ -45,3 +46,13 @@ def load(buffer: Buffer, index: Operand, guard: Expr = TRUE) -> Expr:
     if guard is FALSE:
         return const(0, buffer.type)
     return intern("load", (const(index), guard), buffer.type, buffer)
+
+
+def unsaturated(node: Expr) -> Expr:
+    """What the node clamps to the finite floats, as most layers do to their result, or else the node."""
+    inner = node
+    for op, limit in (("min", GREATEST_FLOAT), ("max", -GREATEST_FLOAT)):
+        if inner.op != op or inner.args[1] is not const(limit):
+            return node
+        inner = inner.args[0]
+    return inner

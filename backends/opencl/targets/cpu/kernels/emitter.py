@@ -8,11 +8,19 @@ import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, by_lane, c_type, with_scalar_guard
 from armnn_cli.backends.opencl.codegen.image import ALIGNMENT, SLACK
-from armnn_cli.backends.opencl.ir.expr import FALSE, TRUE, Buffer, Expr, Type, apply, const, terms
+from armnn_cli.backends.opencl.ir.expr import (
+    FALSE,
+    TRUE,
+    Buffer,
+    Expr,
+    Type,
+    apply,
+    terms,
+    unsaturated,
+)
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import FLOAT_FUNCTIONS, LARGEST_ANGLE, sine
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
-from armnn_cli.network.quantization.layers import GREATEST_FLOAT
 
 NUMBER_MARK = "`"
 """Encloses the kind and value of a number, until sharing.py fills it in."""
@@ -71,15 +79,6 @@ def _in_16_lanes(function: str, operands: Sequence[str], width: int) -> str:
     """For instructions that have no narrower form."""
     repeated = (f"(float16)({', '.join([operand] * (16 // width))})" for operand in operands)
     return f"{function}({', '.join(repeated)}).s{'0123456789abcdef'[:width]}"
-
-
-def _before_saturation(node: Expr) -> Expr | None:
-    """What the node clamps to the finite floats, if that is what it does."""
-    for op, limit in (("min", GREATEST_FLOAT), ("max", -GREATEST_FLOAT)):
-        if node.op != op or node.args[1] is not const(limit):
-            return None
-        node = node.args[0]
-    return node
 
 
 class CpuEmitter(Emitter):
@@ -156,7 +155,7 @@ class CpuEmitter(Emitter):
             (source,) = node.args
             if (source.op, source.type, source.width) == ("floor", "float", 16):
                 return f"FLOOR_TO_INT16({self.value(source.args[0])})"
-        if self.processor.lanes == node.width == 16 and (unbounded := _before_saturation(node)):
+        if self.processor.lanes == node.width == 16 and (unbounded := unsaturated(node)) is not node:
             return f"FINITE_FLOAT16({self.value(unbounded)})"
         is_bound = node.op in ("min", "max") and node.type == "float" and node.args[1].op == "const"
         if is_bound and node.width >= 4 and self.processor.instructions.keeps_nans:

@@ -6,7 +6,19 @@ from functools import cache
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import c_type
-from armnn_cli.backends.opencl.ir.expr import TRUE, Expr, Operand, const, lanes, load, substituter, variable
+from armnn_cli.backends.opencl.ir.expr import (
+    TRUE,
+    Buffer,
+    Expr,
+    Operand,
+    apply,
+    const,
+    lanes,
+    load,
+    select,
+    substituter,
+    variable,
+)
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Accumulating, Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
@@ -14,11 +26,14 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     LINE_BYTES,
     WIDEST_VECTOR,
     blocks,
+    ceil_div,
+    counting,
     snug_width,
     vector_width,
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.store_loops import store_loop
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import CACHED_BYTES, Pair
+from armnn_cli.backends.opencl.targets.cpu.kernels.transposes import transpose
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _MOST_OPERATIONS_IN_LINE = 5
@@ -37,6 +52,12 @@ def is_short(stage: Accumulating, processor: Processor) -> bool:
     if any(node.op == requantizing for node in stage.nodes):
         return operations(stage) <= _OPERATIONS_TO_REQUANTIZE
     return operations(stage) <= (_MOST_OPERATIONS_IN_LINE if stage.accumulator.type == "float" else 1)
+
+
+def _transposing_stores(stage: Accumulating) -> list[Store]:
+    *_, row, column = stage.axes
+    down = [store for store in stage.stores if stride_along(store.index, row) == 1]
+    return [store for store in down if stride_along(store.index, column) not in (0, 1)]
 
 
 class Epilogue:
@@ -62,7 +83,9 @@ class Epilogue:
         self._narrows = code.processor.instructions.narrows and any(
             store.buffer.dtype.itemsize <= 2 for store in stage.stores
         )
-        if not is_short(stage, code.processor) or used != shape or (self._narrows and width < _FEWEST_BYTES):
+        self._transposing = _transposing_stores(stage) if min(used) >= code.processor.lanes else []
+        is_in_line = is_short(stage, code.processor) and used == shape and not self._transposing
+        if not is_in_line or (self._narrows and width < _FEWEST_BYTES):
             dtype = np.dtype(np.float32 if stage.accumulator.type == "float" else np.int32)
             self._copy = code.scratch(self._rows * self._columns, dtype)
 
@@ -110,18 +133,58 @@ class Epilogue:
     def finish(self, rows: Operand) -> None:
         if self._copy is None:
             return
+        code, rows = self._code, const(rows)
+        self._store_across(
+            self._copy, rows, [each for each in self._stage.stores if each not in self._transposing]
+        )
+        if self._transposing:
+            with code.block(f"if ({code.value(rows >= code.processor.lanes)})"):
+                self._store_down(self._copy, rows)
+            with code.block("else"):
+                self._store_across(self._copy, rows, self._transposing, most_together=1)
+
+    def _store_across(
+        self, copy: Buffer, rows: Expr, stores: Sequence[Store], most_together: int = 4
+    ) -> None:
+        if not stores:
+            return
         code, width = self._code, snug_width(self._used, self._code.processor.lanes)
         # Bytes go a cache line at a time where the registers allow: rows that lie far apart evict each other.
         has_room = code.processor.lanes == width == WIDEST_VECTOR and self._stage.accumulator.type == "int"
-        together = max(n for n in range(1, 5) if n == 1 or (has_room and self._used % (n * width) == 0))
+        is_bytes = has_room and any(store.buffer.dtype.itemsize < 4 for store in stores)
+        together = max(
+            n for n in range(1, most_together + 1) if n == 1 or (is_bytes and self._used % (n * width) == 0)
+        )
         with blocks(code, self._used, width * together) as start:
             row, first = variable("row", self._rows), start + lanes(width)
-            stores = [
-                store
-                for column in (first + vector * width for vector in range(together))
-                for store in self._stores(row, column, load(self._copy, row * self._columns + column))
+            columns = [first + vector * width for vector in range(together)]
+            places = [
+                self._placer(row, column, load(copy, row * self._columns + column)) for column in columns
             ]
-            store_loop(code, row, rows, stores)
+            store_loop(code, row, rows, [store.rewritten(place) for place in places for store in stores])
+
+    def _store_down(self, copy: Buffer, rows: Expr) -> None:
+        """Squares of sums are transposed, and then stored with vectors along the rows."""
+        code, width = self._code, self._code.processor.lanes
+        square, lane, column = (
+            code.scratch(width * width, copy.dtype),
+            lanes(width),
+            variable("column", width),
+        )
+        with blocks(code, self._used, width) as left:
+            # Most channels of a merged product belong to other siblings.
+            wanted = self._placer(lane, left + lane, self._stage.accumulator)(self._transposing[0].guard)
+            is_shared = wanted.width == 1 and len({store.guard for store in self._transposing}) == 1
+            count = select(wanted if is_shared else TRUE, (rows + (width - 1)) // width, 0)
+            with counting(code, ceil_div(self._rows, width), (0, count)) as block:
+                top = apply("min", block * width, apply("max", rows - width, 0))
+                transpose(
+                    code, (copy, top * self._columns + left, self._columns), (square, 0, width), width, width
+                )
+                place = self._placer(top + lane, left + column, load(square, column * width + lane))
+                with code.loop(column):
+                    for store in self._transposing:
+                        code.store(store.rewritten(place))
 
     def _stores(self, row: Operand, column: Expr, sums: Expr) -> list[Store]:
         place = self._placer(row, column, sums)

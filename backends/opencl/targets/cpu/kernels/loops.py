@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from armnn_cli.backends.opencl.ir.expr import Expr, Operand, apply, const, variable
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
@@ -34,6 +34,11 @@ def block_start(block: Expr, size: int, extent: int) -> Expr:
     return apply("min", block * (size // unit), max(extent - size, 0) // unit) * unit
 
 
+def looping(code: CpuEmitter, axis: Expr, span: Span) -> AbstractContextManager[None]:
+    """A loop of a variable over a part of its extent."""
+    return code.loop(axis, code.value(const(span[0])), code.value(const(span[1])))
+
+
 @contextmanager
 def counting(code: CpuEmitter, extent: int, span: Span | None = None) -> Iterator[Expr]:
     """A loop over `range(extent)`, or over a part of it."""
@@ -42,7 +47,7 @@ def counting(code: CpuEmitter, extent: int, span: Span | None = None) -> Iterato
         yield start
         return
     index = variable("index", extent)
-    with code.loop(index, code.value(start), code.value(stop)):
+    with looping(code, index, (start, stop)):
         yield index
 
 

@@ -11,7 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.attention import Attention
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, lanes, load, substitute, variable, walk
+from armnn_cli.backends.opencl.ir.expr import (
+    Buffer,
+    Expr,
+    apply,
+    const,
+    lanes,
+    load,
+    substitute,
+    variable,
+    walk,
+)
 from armnn_cli.backends.opencl.ir.indexing import runs_along
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT
@@ -25,7 +35,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.attention.panel import (
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import exp_of_negative
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, ceil_div, counting
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, ceil_div, counting, looping
 from armnn_cli.backends.opencl.targets.cpu.kernels.transposes import transpose
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -115,7 +125,8 @@ class ManyRows(Panel):
         code, stage = self.code, self.stage
         # The last block is moved back to fit, and leaves out the keys that it has in common with another.
         start = code.let(code.value(apply("min", first, stage.key.extent - self.block)), stage.key.extent)
-        span = tuple(code.let(code.value(end - start), self.block + 1) for end in (first, stop))
+        low, high = (code.let(code.value(end - start), self.block + 1) for end in (first, stop))
+        span = low, high
         key = variable("key", self.block)
         keys = self._staged(substitute(stage.keys, {stage.key: start + key}), key, stage.depth)
         values = self._staged(substitute(stage.values, {stage.key: start + key}), key, stage.axes[2])
@@ -140,7 +151,7 @@ class ManyRows(Panel):
     def _multiply_by_keys(self, top: Expr, keys: Element, span: Span) -> None:
         code, size, depth = self.code, self._key_group, variable("depth", self.depth)
         queries = top * self._whole(self.depth) + depth * self._strip.rows
-        groups = (span[0] // size, (span[1] + (size - 1)) // size)
+        groups = (const(span[0]) // size, (const(span[1]) + (size - 1)) // size)
         with counting(code, ceil_div(self.block, size), groups) as group:
             places = [(group * size + key, vector) for key in range(size) for vector in self._vectors]
             factors = [(keys(key, depth), load(self._queries, queries + vector)) for key, vector in places]
@@ -161,7 +172,7 @@ class ManyRows(Panel):
                 masks[node] = code.scratch(self._whole(self.block) * self._strip.rows, dtype)
                 self._transpose(node, top, key, masks[node], 0)
         names = [code.mutable(f"{LOWEST!r}f", "float", width) for _ in self._vectors]
-        with code.loop(key, *map(code.value, span)):
+        with looping(code, key, span):
             for name, vector in zip(names, self._vectors, strict=True):
                 index = self._score_index(key, vector)
                 known = {node: load(buffer, index) for node, buffer in masks.items()}
@@ -179,7 +190,7 @@ class ManyRows(Panel):
         code, width = self.code, self.code.processor.lanes
         raised = [self.raise_maximum(top + v, each) for v, each in zip(self._vectors, greatest, strict=True)]
         names = [code.mutable("0.0f", "float", width) for _ in self._vectors]
-        with code.loop(key, *map(code.value, span)):
+        with looping(code, key, span):
             for name, vector, (maximum, _) in zip(names, self._vectors, raised, strict=True):
                 index = self._score_index(key, vector)
                 weight = exp_of_negative(load(self._scores, index) - maximum)

@@ -12,7 +12,7 @@ from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import exp_of_negative
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, blocks, vector_width
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, blocks, looping, vector_width
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import fill
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -91,7 +91,7 @@ def sums_of_products(
     """For each pair of factors, its start plus their products over a range of a variable."""
     width = max(factor.width for pair in factors for factor in pair)
     names = [code.mutable(code.value(const(start, "float"), width), "float", width) for start in starts]
-    with code.loop(over, *(code.value(const(end)) for end in span)):
+    with looping(code, over, span):
         for name, (left, right) in zip(names, factors, strict=True):
             code.line(f"{name} += {code.value(left, width)} * {code.value(right, width)};")
     return [code.let(name, None, "float", width) for name in names]

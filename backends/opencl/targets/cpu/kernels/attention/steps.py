@@ -61,9 +61,8 @@ def attention_steps(stage: Attention, processor: Processor, masks: Masks) -> lis
     before, visible = masks.visible(stage)
     cut = min(_cuts(stage, processor), key=lambda cut: cut.time(stage, processor))
     parts = _Parts.of(stage, cut.parts) if cut.parts > 1 else None
-    after = [parts.joined(stage)] if parts else []
-    main = _step(stage, processor, cut, visible, parts)
-    return [map_step(each, processor) if isinstance(each, Map) else each for each in (*before, main, *after)]
+    steps = [*(map_step(each, processor) for each in before), _step(stage, processor, cut, visible, parts)]
+    return [*steps, map_step(parts.joined(stage), processor)] if parts else steps
 
 
 @dataclass(frozen=True)
@@ -197,14 +196,12 @@ def _store(panel: Panel, parts: _Parts | None, part: Expr) -> None:
     width = vector_width(panel.columns)
     with counting(code, panel.rows.most, (0, panel.rows.count)) as row, code.block():
         code.bind(stage.axes[1], code.value(panel.rows.top + row))
-        total = load(panel.total, row)
+        total, stores = load(panel.total, row), stage.stores
         if parts:
             index = parts.row_index(stage, part)
             code.store(Store(parts.greatest, index, load(panel.greatest, row)))
             code.store(Store(parts.total, index, total))
             stores = (Store(parts.sums, index * panel.columns + stage.axes[2], stage.accumulator),)
-        else:
-            stores = stage.stores
         scale = const(1.0) if parts else pinned(code, 1.0 / total)
         with blocks(code, panel.columns, width) as start:
             column = start + lanes(width)
