@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from armnn_cli import runtime
+from armnn_cli.garbage import seldom_collected
 from armnn_cli.parsers.source import Source
 from armnn_cli.runtime.loading import open_entry
 from armnn_cli.runtime.selection import Compute
@@ -30,6 +31,7 @@ class ProfilingSession(runtime.Session):
 Session = ProfilingSession
 
 
+@seldom_collected()
 def load(model: Source, compute: Compute = None, **settings: Any) -> Session:
     """Parse, optimize and compile a model, given as a path or as bytes.
 

@@ -118,6 +118,10 @@ class Backend(ABC):
     def refusal(self, layer: Layer) -> str | None:
         """Why this backend cannot run the layer, or None if it can."""
 
+    def has_compiled(self, graph: Graph) -> bool:
+        """Whether it has this very graph in a cache, which spares asking about each layer."""
+        return False
+
     @abstractmethod
     def compile(self, graph: Graph) -> Workload:
         """Turn layers that it accepted into a workload. The graph's inputs are never constants."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-EVERYWHERE = {"errors", "text", "network", "__version__"}
+EVERYWHERE = {"errors", "garbage", "text", "network", "__version__"}
 MAY_IMPORT = {
     "network": set(),
     "parsers": set(),

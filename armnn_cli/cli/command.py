@@ -8,9 +8,9 @@ import click
 from armnn_cli import __version__
 from armnn_cli.cli import console, execute_network
 from armnn_cli.cli.failures import one_line_failures, orderly_termination
-from armnn_cli.cli.garbage import seldom_collected, skip_last_collection
 from armnn_cli.cli.options import SECTIONS
 from armnn_cli.cli.usage import make_settings
+from armnn_cli.garbage import seldom_collected, skip_last_collection
 
 _DESCRIPTION = """Run and profile a TFLite model.
 

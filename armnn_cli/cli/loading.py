@@ -6,9 +6,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from armnn_cli.cli.garbage import seldom_collected
 from armnn_cli.cli.settings import Settings
 from armnn_cli.errors import InputError, ModelError
+from armnn_cli.garbage import seldom_collected
 from armnn_cli.network import Signature, Tensor
 from armnn_cli.network.model_file import ModelFile
 from armnn_cli.parsers import parse

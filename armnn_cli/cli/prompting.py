@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from armnn_cli.cli import console
-from armnn_cli.cli.garbage import seldom_collected
 from armnn_cli.cli.loading import model_source
 from armnn_cli.cli.settings import STANDARD_STREAM, Settings
 from armnn_cli.errors import InputError
+from armnn_cli.garbage import seldom_collected
 from armnn_cli.tasks.language import Answer, LanguageModel
 from armnn_cli.tensor_io.files import FileWriter, file_errors
 from armnn_cli.text import counted, printable

@@ -38,7 +38,10 @@ class Placement:
 
 def assign(graph: Graph, backends: Sequence[Backend]) -> dict[Layer, Placement]:
     """Place the layers of a graph and of all that it runs."""
-    placements = {layer: _place(layer, backends) for _, each in walk_graphs(graph) for layer in each.layers}
+    layers = [layer for _, each in walk_graphs(graph) for layer in each.layers]
+    if backends and backends[0].has_compiled(graph):
+        return {layer: Placement(backends[0].id) for layer in layers}
+    placements = {layer: _place(layer, backends) for layer in layers}
     for backend in backends:
         if backend.runs_control_flow:
             # Inner loops come last, and must be placed before those around them.

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import InputError
+from armnn_cli.garbage import seldom_collected
 from armnn_cli.network import Rounding
 from armnn_cli.network.quantization.dynamic_range import DynamicRange
 from armnn_cli.parsers.source import Source, open_file
@@ -39,6 +40,7 @@ def open_entry(
     return loaded, find_entry(loaded.network, signature, subgraph, input_shapes)
 
 
+@seldom_collected()
 def load(model: Source, compute: Compute = None, **settings: Any) -> Session:
     """Parse, optimize and compile a model. The settings are those of `open_entry`."""
     return Session(*open_entry(model, compute, **settings))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cli.backends.protocol import Arrays
+from armnn_cli.garbage import seldom_collected
 from armnn_cli.network import Shape
 from armnn_cli.optimizer.assignment import DYNAMIC_BACKEND
 from armnn_cli.optimizer.padding import Bucket, CannotPad, Fit, padded_length
@@ -60,6 +61,7 @@ class PaddedPlans:
                 self._by_shapes[shapes] = padded
                 return padded
 
+    @seldom_collected()
     def _make(self, shapes: Shapes) -> PaddedPlan | None:
         padded = self._with_lengths(shapes, padded_length)
         shorter = self._with_lengths(padded, lambda length: length - 1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from armnn_cli.backends.protocol import Arrays, Backend
 from armnn_cli.errors import InputError
+from armnn_cli.garbage import seldom_collected
 from armnn_cli.network import Graph, Layer, Shape
 from armnn_cli.optimizer import assign, require_supported
 from armnn_cli.runtime import forking
@@ -89,6 +90,7 @@ class Session:
         """Runs inside this context leave no mark on the state. Other threads' runs wait for its end."""
         return self._model.state.preserved()
 
+    @seldom_collected()
     def signature(self, name: str, input_shapes: InputShapes | None = None) -> Self:
         """A session for another of the model's entry points, with the same variables as this one."""
         return type(self)(self._model, find_entry(self.network, name, None, input_shapes))

@@ -11,18 +11,18 @@ import numpy as np
 from armnn_cli.backends.opencl.codegen.image import Image
 from armnn_cli.backends.opencl.driver import Device, device_errors
 from armnn_cli.backends.opencl.execution.fingerprint import code_digest, graph_digest
-from armnn_cli.backends.opencl.execution.image_cache import load_image, save_image
+from armnn_cli.backends.opencl.execution.image_cache import has_image, load_image, save_image
 from armnn_cli.backends.opencl.execution.weights import Memory, MissingConstant, PlacedImage, WeightStore
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.stages import Fault, Program
-from armnn_cli.backends.opencl.lowering import Lowering
 from armnn_cli.backends.protocol import Arrays, Backend, BackendOptions, Event, Workload
-from armnn_cli.errors import InputError, ModelError
+from armnn_cli.errors import DeviceError, InputError, ModelError
 from armnn_cli.network import Graph, Layer
 from armnn_cli.network.control import walk_graphs
 
 if TYPE_CHECKING:
     from armnn_cli.backends.opencl.execution.dump import Dump
+    from armnn_cli.backends.opencl.lowering import Lowering
 
 
 class OpenClBackend(Backend, Generic[Memory]):
@@ -32,16 +32,24 @@ class OpenClBackend(Backend, Generic[Memory]):
     def __init__(self, device: Device, options: BackendOptions) -> None:
         self.device, self.options = device, options
         self.device_name = device.name
+        self._last_digest: tuple[object, str] = None, ""
 
     def abilities(self) -> Abilities:
         return Abilities(has_doubles=bool(self.device.cl_device.double_fp_config))
 
     @cached_property
-    def _lowering(self) -> Lowering:
+    def _lowering(self) -> "Lowering":
+        from armnn_cli.backends.opencl.lowering import Lowering  # A warm start needs none of it.
+
         return Lowering(self.options, self.abilities())
 
     def refusal(self, layer: Layer) -> str | None:
         return self._lowering.refusal(layer)
+
+    def has_compiled(self, graph: Graph) -> bool:
+        with suppress(DeviceError):  # Compiling will meet it again, and can then turn to another backend.
+            return has_image(self._key(graph))
+        return False
 
     def compile(self, graph: Graph) -> Workload:
         dump = None
@@ -62,14 +70,11 @@ class OpenClBackend(Backend, Generic[Memory]):
         dump: "Dump | None" = None,
     ) -> PlacedImage[Memory]:
         """What `generate` makes of the graph's stages, now or in an earlier process, with its weights."""
-        options = self.options
-        # The number of threads is part of the target, which is the same however the user asked for it.
-        heeded = [options.rounding, options.fp16, options.fast_math, options.fusion]
-        setting = [self.id, self.device.identity, self.target(), heeded, variant]
-        key = f"{graph_digest(graph)} {code_digest()} {setting}"
+        key = self._key(graph, variant)
+        self._last_digest = None, ""
         layers = [layer for _, each in walk_graphs(graph) for layer in each.layers]
         # Tuning is asked for to measure afresh, and a dump to see every stage, so neither is skipped.
-        cached = None if options.tuning_level or dump else load_image(key, layers)
+        cached = None if self.options.tuning_level or dump else load_image(key, layers)
         with device_errors("loading the weights"):
             if cached:
                 with suppress(MissingConstant):
@@ -79,8 +84,19 @@ class OpenClBackend(Backend, Generic[Memory]):
         save_image(key, image, layers)
         return placed
 
+    def _key(self, graph: Graph, variant: str = "") -> str:
+        # Most graphs come twice in a row: to be assigned, and as their own only part.
+        parts, (last_parts, digest) = [*graph.inputs, *graph.layers, *graph.outputs], self._last_digest
+        if parts != last_parts:
+            digest = graph_digest(graph)
+            self._last_digest = parts, digest
+        options = self.options
+        # The number of threads is part of the target, which is the same however the user asked for it.
+        heeded = [options.rounding, options.fp16, options.fast_math, options.fusion]
+        return f"{digest} {code_digest()} {[self.id, self.device.identity, self.target(), heeded, variant]}"
+
     def _program(self, graph: Graph, dump: "Dump | None") -> Program:
-        from armnn_cli.backends.opencl.fusion import fuse  # A warm start needs none of it.
+        from armnn_cli.backends.opencl.fusion import fuse
 
         program = self._lowering.lower(graph)
         if dump:

@@ -55,7 +55,8 @@ class _Describer:
             if tensor not in numbers:
                 numbers[tensor] = len(numbers)
                 contents = self.value(tensor.quantization), self.value(tensor.data)
-                self.seen.append((tensor.name, tensor.dtype.str, tensor.shape, tensor.packed_bits, contents))
+                form = tensor.dtype.str, tensor.shape, tensor.dynamic, tensor.packed_bits, tensor.sparse
+                self.seen.append((tensor.name, form, contents))
         return [numbers[tensor] for tensor in tensors]
 
     def value(self, value: object) -> object:

@@ -27,6 +27,10 @@ def save_image(key: str, image: Image, layers: Sequence[Layer]) -> None:
     cache.write(f"image {key}", json.dumps(image, default=plain).encode())
 
 
+def has_image(key: str) -> bool:
+    return cache.read(f"image {key}") is not None
+
+
 def load_image(key: str, layers: Sequence[Layer]) -> Image | None:
     text = cache.read(f"image {key}")
     if text is None:

@@ -34,15 +34,19 @@ class CpuState(StateBlock):
     def __init__(self, image: Image) -> None:
         super().__init__(image)
         self.memory = aligned_bytes(self.nbytes)
+        self._is_blank = True
+
+    def write(self, values: Arrays) -> None:
+        super().write(values)
+        self._is_blank = False
 
     def _download(self, memory: np.ndarray) -> None:
         memory[...] = self.memory
 
     def _upload(self, offset: int, contents: np.ndarray) -> None:
-        target = self.memory[offset : offset + contents.size]
         # A cache that starts as zeros then takes memory only as it fills.
-        if target.any() or contents.any():
-            target[...] = contents
+        if not self._is_blank or contents.max():
+            self.memory[offset : offset + contents.size] = contents
 
 
 class _WorkingMemory:

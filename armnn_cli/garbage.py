@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector out of a short command, a fifth of whose time it would take."""
+"""Keeps Python's cycle collector out of loading a model, a fifth of whose time it would take."""
 
 import atexit
 import gc
@@ -12,6 +12,9 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 def seldom_collected() -> Iterator[None]:
     """For work whose objects mostly stay, as those of imports and of a model do."""
     usual = gc.get_threshold()
+    if not 0 < usual[0] < _ALLOCATIONS_BETWEEN_COLLECTIONS:  # The program, or another thread, has seen to it.
+        yield
+        return
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         yield
