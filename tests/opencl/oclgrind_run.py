@@ -3,6 +3,8 @@
 Every tensor gets a buffer of exactly its size, since a stray access within an arena would go unseen.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pyopencl as cl
 
@@ -12,7 +14,8 @@ from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
 from armnn_cli.backends.opencl.targets.gpu.compiler import Compilation
 from armnn_cli.backends.opencl.targets.gpu.machine import Machine
-from armnn_cli.backends.opencl.targets.gpu.portable.separate_launches import kernel_source
+from armnn_cli.backends.opencl.targets.gpu.portable.dialect import definitions_of, spellings
+from armnn_cli.backends.opencl.targets.gpu.portable.kernels import Kernels
 from armnn_cli.backends.opencl.targets.gpu.target import with_definitions
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl.gpu_models import CASES
@@ -25,7 +28,15 @@ def run(queue, model, inputs):
     image = Compilation(
         machine, fuse(Lowering(options, Abilities(has_doubles=True)).lower(graph)), options
     ).image({})
-    source = with_definitions(kernel_source(image), machine.group_size)
+    # With a part of its own for each argument, a kernel takes a buffer for each.
+    apart = [
+        replace(call, arguments=[each._replace(offset=0, part=at) for at, each in enumerate(call.arguments)])
+        for call in image.calls
+    ]
+    kernels = Kernels(replace(image, calls=apart))
+    plainest = definitions_of([trials[-1] for trials in spellings(queue.device, has_doubles=True)])
+    source = with_definitions(plainest + kernels.source, machine.group_size)
+    offsets = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=kernels.offsets)
     program = cl.Program(queue.context, source).build("-w -cl-std=CL1.2")
     buffers = {}
 
@@ -40,13 +51,10 @@ def run(queue, model, inputs):
 
     for array, offset in zip(inputs, image.input_offsets, strict=True):
         cl.enqueue_copy(queue, buffer("inputs", offset, array.nbytes), array)
-    for call in image.calls:
-        pairs = [
-            (buffer(each.region, each.offset, each.nbytes, each.part), np.uint64(0))
-            for each in call.arguments
-        ]
-        kernel = cl.Kernel(program, f"step{call.function}")
-        kernel(queue, (call.tiles * machine.group_size,), (machine.group_size,), *sum(pairs, ()))
+    for call, launch in zip(image.calls, kernels.launches.values(), strict=True):
+        arguments = [buffer(each.region, each.offset, each.nbytes, each.part) for each in call.arguments]
+        kernel, group = cl.Kernel(program, launch.kernel), machine.group_size
+        kernel(queue, (call.tiles * group,), (group,), np.int32(launch.first_offset), offsets, *arguments)
     outputs = [np.empty(port.shape, port.dtype) for port in image.outputs]
     for array, offset in zip(outputs, image.output_offsets, strict=True):
         cl.enqueue_copy(queue, array, buffer("outputs", offset, array.nbytes))

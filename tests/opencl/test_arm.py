@@ -36,7 +36,7 @@ def test_the_level_is_what_the_system_reports_and_the_trials_confirm(monkeypatch
         threads=4,
         kernel_names=lambda _: "neon",
         passed=lambda tried: [trial for trial in tried if trial.name != failing],
-        require_needs=lambda: None,
+        require=lambda: None,
     )
     processor = Processor.of(device)
     assert processor.instructions == INSTRUCTION_SETS[level]

@@ -361,11 +361,16 @@ class Emitter:
     def _select(self, node: Expr) -> str:
         condition = node.args[0]
         mask = self.value(condition)
+        chosen, other = (self.value(arg, node.width) for arg in node.args[1:])
         if condition.width > 1 and node.type in ("long", "double"):
             mask = self.convert(mask, "long", node.width)
-        return f"{mask} ? {self.value(node.args[1], node.width)} : {self.value(node.args[2], node.width)}"
+        return self.choose(node, mask, chosen, other)
 
     # The spellings that a target may replace.
+
+    def choose(self, node: Expr, mask: str, chosen: str, other: str) -> str:
+        """A `select` node. A mask that is a vector has lanes as wide as those of the values."""
+        return f"{mask} ? {chosen} : {other}"
 
     @contextmanager
     def reduction_loop(self, axis: Expr) -> Iterator[None]:

@@ -3,7 +3,7 @@
 from armnn_cli.backends.opencl.driver import cache, pocl
 from armnn_cli.backends.opencl.driver.device import Device, open_device
 from armnn_cli.backends.opencl.driver.discovery import DeviceInfo, find_device, list_devices
-from armnn_cli.backends.opencl.driver.faults import as_device_error, device_errors
+from armnn_cli.backends.opencl.driver.faults import OutOfDeviceMemory, as_device_error, device_errors
 from armnn_cli.backends.opencl.driver.shutdown import InUseByKernels
 from armnn_cli.backends.opencl.driver.trials import Trial
 
@@ -11,6 +11,7 @@ __all__ = [
     "Device",
     "DeviceInfo",
     "InUseByKernels",
+    "OutOfDeviceMemory",
     "Trial",
     "as_device_error",
     "cache",

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.driver import pocl
+from armnn_cli.backends.opencl.driver import cache, pocl
 from armnn_cli.backends.opencl.driver.children import Children
 from armnn_cli.backends.opencl.driver.discovery import DeviceInfo
 from armnn_cli.backends.opencl.driver.faults import device_errors
@@ -20,7 +20,7 @@ class Builder:
     """Compiles in a child process: PoCL and Mesa abort on code that they cannot translate."""
 
     def __init__(self, info: DeviceInfo) -> None:
-        self._device, self.children = info.cl_device, Children(info)
+        self._device, self._identity, self.children = info.cl_device, info.identity, Children(info)
         self.self_test = SelfTest(info, self.children)
         with device_errors(f"opening {info.name}"), handlers_kept():
             self.context = cl.Context([info.cl_device])
@@ -28,8 +28,8 @@ class Builder:
     def expecting_build(self) -> AbstractContextManager[None]:
         return self.children.kept_ready()
 
-    def compile(self, source: str, options: str) -> tuple[cl.Program, bytes]:
-        binary = self.children.ask("binary", source, options)
+    def compile(self, source: str, options: str, rehearsed_group: int) -> tuple[cl.Program, bytes]:
+        binary = self.children.ask("binary", source, options, [rehearsed_group])
         try:
             return self.load(binary, options), binary
         except (
@@ -51,20 +51,29 @@ class NvidiaBuilder(Builder):
     def expecting_build(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
 
-    def compile(self, source: str, options: str) -> tuple[cl.Program, bytes]:
-        program = self._build(source, options, "building a kernel")
+    def compile(self, source: str, options: str, rehearsed_group: int) -> tuple[cl.Program, bytes]:
+        # A refusal is remembered, or every start would spend a compile on it before falling back.
+        key = f"refused\0{self._identity}\0{options}\0{source}"
+        if refusal := cache.read(key):
+            raise DeviceError(refusal.decode())
+        try:
+            program = self._build(source, options, "building a kernel")
+        except DeviceError as error:
+            if getattr(error.__cause__, "code", None) == cl.status_code.BUILD_PROGRAM_FAILURE:
+                cache.write(key, str(error).encode())
+            raise
         with device_errors("building a kernel"):
             return program, program.binaries[0]
 
 
 class PoclBuilder(Builder):
-    """Never compiles in this process, where the processor's name is not mended."""
+    """Never compiles in this process, where the processor's name is wrong. Its binaries are final code."""
 
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
         self._unpacking = threading.Lock()
 
-    def compile(self, source: str, options: str) -> tuple[cl.Program, bytes]:
+    def compile(self, source: str, options: str, rehearsed_group: int) -> tuple[cl.Program, bytes]:
         binary = self.children.ask("binary", source, options)
         return self.load(binary, options), binary
 

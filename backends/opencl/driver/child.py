@@ -4,6 +4,7 @@ Each line of standard input is a task. A failure ends the process, with the driv
 """
 
 import base64
+import contextlib
 import json
 import mmap
 import sys
@@ -16,11 +17,15 @@ from armnn_cli.backends.opencl.driver import pocl
 from armnn_cli.backends.opencl.driver.children import REPLY
 from armnn_cli.backends.opencl.driver.faults import whole_message
 from armnn_cli.backends.opencl.driver.private_calls import build_program
+from armnn_cli.backends.opencl.driver.rehearsal import GroupTooLarge, rehearse
 from armnn_cli.backends.opencl.driver.trials import Launch
 
 
-def binary(program: cl.Program) -> bytes:
-    program.all_kernels()  # Some drivers finish compiling only here.
+def binary(program: cl.Program, rehearsed_group: int = 0) -> bytes:
+    kernels = program.all_kernels()  # Some drivers finish compiling only here.
+    if kernels and rehearsed_group:
+        with contextlib.suppress(GroupTooLarge):  # The parent meets that itself, and can tell it apart.
+            rehearse(program, cl.CommandQueue(kernels[0].context), rehearsed_group)
     return program.binaries[0]
 
 
@@ -28,19 +33,16 @@ def kernel_names(program: cl.Program) -> bytes:
     return program.kernel_names.encode()
 
 
-def trial_results(program: cl.Program, *trials: tuple[Launch, str, int]) -> bytes:
+def trial_results(program: cl.Program, *trials: tuple[Launch, int, str, int]) -> bytes:
     """What each trial leaves in `out`, one after another."""
     kernel = cl.Kernel(program, "run_trial")
-    queue = cl.CommandQueue(kernel.context)
-    return b"".join(
-        _run_trial(queue, kernel, number, launch, bytes.fromhex(given), size)
-        for number, (launch, given, size) in enumerate(trials)
-    )
+    return b"".join(_run_trial(kernel, number, *trial) for number, trial in enumerate(trials))
 
 
 def _run_trial(
-    queue: cl.CommandQueue, kernel: cl.Kernel, number: int, launch: Launch, given: bytes, wanted: int
+    kernel: cl.Kernel, number: int, launch: Launch, threads: int, given_hex: str, wanted: int
 ) -> bytes:
+    queue, given = cl.CommandQueue(kernel.context), bytes.fromhex(given_hex)
     size, flags = max(len(given), wanted) + mmap.PAGESIZE, cl.mem_flags
     inputs, outputs = (np.frombuffer(mmap.mmap(-1, size), np.uint8) for _ in range(2))
     if launch == "pinned":
@@ -57,7 +59,7 @@ def _run_trial(
     else:
         buffers = [cl.Buffer(queue.context, flags.USE_HOST_PTR, hostbuf=each) for each in (inputs, outputs)]
         inputs[: len(given)] = list(given)
-    kernel(queue, (1,), (1,), np.int32(number), *buffers).wait()
+    kernel(queue, (threads,), (threads,), np.int32(number), *buffers).wait()
     if launch == "copied":
         cl.enqueue_copy(queue, outputs, buffers[1])
     if launch == "host call" and (function := pocl.loaded_function(int(outputs[:8].view(np.uint64)[0]))):

@@ -27,7 +27,8 @@ def candidates(kind: Kind, index: int | None) -> list[DeviceInfo]:
     if kind == "gpu":
         raise NoDeviceError("no OpenCL driver offers a GPU")
     pocl.require_room(pocl.ROOM_TO_START)  # Without it, PoCL offers no device.
-    raise NoDeviceError(f"no OpenCL driver offers a CPU; {advice.install_pocl()}")
+    real = " that is not emulated" if any(each.kind == "cpu" for each in list_devices()) else ""
+    raise NoDeviceError(f"no OpenCL driver offers a CPU{real}; {advice.install_pocl()}")
 
 
 def _gpu_rank(info: DeviceInfo) -> tuple[int, ...]:

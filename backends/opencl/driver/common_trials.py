@@ -23,11 +23,12 @@ def division_trial(quotient: str, prelude: tuple[str, ...] = ()) -> Trial:
 
 
 def long_select_trial(choice: str, prelude: tuple[str, ...] = ()) -> Trial:
-    """Of the `long4`s `a` and `b`, by `mask`."""
+    """Of the `long4`s `a` and `b`, by the `int4` `mask`."""
     a, b = np.array([-5, 1 << 40, -(1 << 50), 7], np.int64), np.array([3, -(1 << 33), 9, 1 << 35], np.int64)
     return Trial(
         "a choice between 64-bit vectors",
-        f"""const long4 a = ((global const long4*)in)[0], b = ((global const long4*)in)[1], mask = a < b;
+        f"""const long4 a = ((global const long4*)in)[0], b = ((global const long4*)in)[1];
+        const int4 mask = (int4)(a.x < b.x, a.y < b.y, a.z < b.z, a.w < b.w) > 0;
         *(global long4*)out = {choice};""",
         np.concatenate([a, b]),
         np.minimum(a, b),

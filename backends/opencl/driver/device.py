@@ -15,6 +15,8 @@ from armnn_cli.backends.opencl.driver.builders import builder_for
 from armnn_cli.backends.opencl.driver.bundle import Bundle
 from armnn_cli.backends.opencl.driver.choice import candidates
 from armnn_cli.backends.opencl.driver.discovery import DeviceInfo, Kind
+from armnn_cli.backends.opencl.driver.faults import device_errors
+from armnn_cli.backends.opencl.driver.rehearsal import rehearse
 from armnn_cli.backends.opencl.driver.trials import Trial
 from armnn_cli.backends.protocol import BackendOptions
 from armnn_cli.errors import DeviceError
@@ -48,17 +50,30 @@ class Device:
         faults = self._builder.self_test.faults(trials, build_options)
         return [trial for trial, fault in zip(trials, faults, strict=True) if not fault]
 
-    def require_needs(self) -> None:
-        """Raise unless the device passes the trials that its backend cannot do without."""
-        self._builder.self_test.require(self._needs)
+    def require(self, trials: Sequence[Trial] = ()) -> None:
+        """Raise unless the device passes these, and those that its backend cannot do without."""
+        self._builder.self_test.require([*self._needs, *trials])
+
+    def begin_trials(self, trials: Sequence[Trial]) -> None:
+        """Let what `require` will need run while the source is generated."""
+
+        def run() -> None:
+            with contextlib.suppress(DeviceError):
+                self.require(trials)
+
+        if not self._builder.self_test.is_decided([*self._needs, *trials]):
+            threading.Thread(target=run, daemon=True).start()
 
     def expecting_build(self) -> AbstractContextManager[None]:
         """Surrounds the generating of source, so that the compiler can start meanwhile."""
         return self._builder.expecting_build()
 
-    def build(self, source: str, build_options: str = "") -> cl.Program:
-        """A program that is ready to launch, compiled only if no cache has it."""
-        self.require_needs()
+    def build(self, source: str, build_options: str = "", rehearsed_group: int = 0) -> cl.Program:
+        """A program that is ready to launch, compiled only if no cache has it.
+
+        With `rehearsed_group`, its kernels have been launched at that size; see `rehearsal`.
+        """
+        self.require()
         options, program = f"{NO_WARNINGS} {build_options}", None
         key = self._key(options, source)
         binary = (self._bundle and self._bundle.read(key)) or cache.read(key)
@@ -67,10 +82,13 @@ class Device:
                 program = self._builder.load(binary, options)
         if not binary or program is None:
             progress.info("compiling for %s", self.name)
-            program, binary = self._builder.compile(source, options)
+            program, binary = self._builder.compile(source, options, rehearsed_group)
             cache.write(key, binary)
         if self.builds is not None:
             self.builds.append((source, binary))
+        if rehearsed_group:
+            with device_errors("launching a kernel"):
+                rehearse(program, cl.CommandQueue(self.context), rehearsed_group)
         if self._bundle:
             with self._bundle_lock:
                 self._bundle.add(key, binary)

@@ -19,6 +19,10 @@ _OUT_OF_MEMORY = {
 }
 
 
+class OutOfDeviceMemory(DeviceError):
+    """Other kernels would fare no better."""
+
+
 @contextmanager
 def device_errors(doing: str = "running a kernel") -> Iterator[None]:
     """Raise `DeviceError` for an error of pyopencl's. `doing` completes "OpenCL failed while ..."."""
@@ -31,7 +35,7 @@ def device_errors(doing: str = "running a kernel") -> Iterator[None]:
 def as_device_error(error: Exception, doing: str = "running a kernel") -> DeviceError:
     """For an `except pyopencl.Error` clause, where entering a context manager would cost too much."""
     if getattr(error, "code", None) in _OUT_OF_MEMORY:
-        return DeviceError(f"the device ran out of memory while {doing}")
+        return OutOfDeviceMemory(f"the device ran out of memory while {doing}")
     return DeviceError(f"OpenCL failed while {doing}: {telling_line(whole_message(error))}")
 
 
@@ -43,5 +47,5 @@ def whole_message(error: Exception) -> str:
 def telling_line(log: str) -> str:
     """A compiler's first complaint, or else the last thing that was said."""
     lines = [line.strip() for line in log.splitlines() if line.strip()] or ["no message"]
-    line = next((line for line in lines if "error:" in line.lower()), lines[-1])
+    line = next((line for line in lines if re.search(r"error\s*:", line, re.IGNORECASE)), lines[-1])
     return _PLACE_IN_SOURCE.sub("", line)[:MAX_REASON_LENGTH]

@@ -106,7 +106,9 @@ class SelfTest:
             self._record({trial.digest + options: error.reason}, lasts)
 
     def _are_right(self, trials: Sequence[Trial], options: str) -> list[bool]:
-        launches = [(trial.launch, trial.given.tobytes().hex(), trial.expected.nbytes) for trial in trials]
+        launches = [
+            (each.launch, each.threads, each.given.tobytes().hex(), each.expected.nbytes) for each in trials
+        ]
         results = io.BytesIO(self._children.ask("trials", program_of(trials), options, launches, TIMEOUT_S))
         return [results.read(trial.expected.nbytes) == trial.expected.tobytes() for trial in trials]
 

@@ -21,7 +21,7 @@ Launch = Literal["copied", "in place", "pinned", "host call"]
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One work-item runs `body`, which reads `global const int* in` and writes `global int* out`.
+    """One work-group runs `body`, which reads `global const int* in` and writes `global int* out`.
 
     Both are aligned for any vector, and may be cast to other types. Take operands from `in`, or else the
     compiler works out the answer and the instruction is never run.
@@ -39,10 +39,11 @@ class Trial:
     prelude: tuple[str, ...] = ()
     """The pieces of source that the body needs at file level. Trials that run together share equal ones."""
     launch: Launch = "copied"
+    threads: int = 1
 
     @cached_property
     def digest(self) -> str:
-        text = "\0".join([self.body, *self.prelude, self.launch])
+        text = "\0".join([self.body, *self.prelude, self.launch, str(self.threads)])
         return hashlib.sha256(text.encode() + self.given.tobytes() + self.expected.tobytes()).hexdigest()[:32]
 
 

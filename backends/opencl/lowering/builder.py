@@ -121,6 +121,9 @@ class Builder:
         return Store(self.buffer(tensor), index, storage.encode(value, tensor.dtype), guard)
 
     def add(self, stage: Stage) -> None:
+        for function in sorted(self.abilities.lacking_functions):
+            if any(node.op == function for node in stage.nodes):
+                raise UnsupportedError(f"the driver has no working {function}()")
         if all(stage.shape):
             self._steps.append(with_plain_axes(stage) if isinstance(stage, Map) else stage)
 

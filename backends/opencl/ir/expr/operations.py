@@ -56,6 +56,8 @@ OPERATIONS = {
     "scale_down": Operation(2, _INT, is_portable=False),  # a * 2^b for b <= 0, with ties rounded up
     "apart": Operation(1, _INT, is_portable=False),  # The same value, which a sum takes as one term.
     "zip": Operation(4, _INT, is_portable=False),  # A word of the operands' lowest bytes.
+    # The portable GPU kernels' own.
+    "dot_bytes": Operation(2, _INT, is_portable=False),  # The sum of the products of four signed bytes each.
 }
 """Those that `apply` makes."""
 

@@ -52,7 +52,7 @@ class Processor:
         if name.startswith("neon"):
             hoped |= trials.arm_trials(name == "neon_dot" or "asimddp" in features, "i8mm" in features)
         passed = device.passed([*trials.NEEDS, *hoped.values()])
-        device.require_needs()
+        device.require()
         abilities = {ability: trial in passed for ability, trial in hoped.items()}
         instructions = INSTRUCTION_SETS[_level(name, abilities)]
         return cls(device.threads, instructions, unevenness=cpus.unevenness(), **abilities)

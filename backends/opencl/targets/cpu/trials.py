@@ -22,7 +22,7 @@ NEEDS = (
         launch="in place",
     ),
     division_trial("a / b"),
-    long_select_trial("mask ? a : b"),
+    long_select_trial("CONVERT(mask, long4) ? a : b", prelude=(_VECTORS,)),
     rounding_trial("FLOOR(x)", "CEIL(x)", "RINT(x)", prelude=(_VECTORS,)),
 )
 """A device that fails one of these is not used."""

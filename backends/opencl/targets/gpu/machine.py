@@ -35,7 +35,7 @@ class Machine:
         )
 
     @classmethod
-    def portable(cls, device: cl.Device, group_size: int = 128) -> "Machine":
+    def portable(cls, device: cl.Device, group_size: int) -> "Machine":
         """Plain OpenCL C 1.2, within the limits that the device reports."""
         by_memory = device.local_mem_size // LOCAL_BYTES_A_THREAD
         limit = min(group_size, device.max_work_group_size, device.max_work_item_sizes[0], by_memory)

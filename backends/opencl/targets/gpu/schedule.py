@@ -18,6 +18,7 @@ from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.operands import o
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.prologue import Prologue
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.step import Contraction
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import Problem, Tiling
+from armnn_cli.backends.opencl.targets.gpu.portable.convolution import on_byte_dots
 from armnn_cli.network.geometry import Slide
 
 _MOST_FUSED_TAPS = 25
@@ -110,6 +111,8 @@ def make_step(entry: Entry, machine: Machine, tuned: Mapping[Problem, Tiling]) -
         problem = entry.problem
         return entry.step(tuned.get(problem) or best_tiling(problem, machine), machine)
     if isinstance(entry, Convolution):
+        if not machine.inline_ptx and (dots := on_byte_dots(entry)):
+            return map_step(dots, machine, "contraction on byte dot products")
         return map_step(entry.as_kind(_ChannelsLast), machine, "contraction")
     if not entry.layers:
         return map_step(entry, machine, "copy between host and device")

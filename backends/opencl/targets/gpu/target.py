@@ -11,11 +11,13 @@ from armnn_cli.backends.opencl.codegen.image import Image
 from armnn_cli.backends.opencl.driver import Device, device_errors
 from armnn_cli.backends.opencl.execution.state import StateBlock
 from armnn_cli.backends.opencl.execution.weights import PlacedImage, WeightStore
+from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.ir.stages import Program
 from armnn_cli.backends.opencl.targets.gpu.common.pinned import PinnedMemory
 from armnn_cli.backends.opencl.targets.gpu.machine import Machine
 from armnn_cli.backends.opencl.targets.gpu.tuning_file import TuningFile
 from armnn_cli.backends.protocol import Arrays, BackendOptions, Ceilings
+from armnn_cli.errors import DeviceError
 
 if TYPE_CHECKING:
     from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable
@@ -36,11 +38,29 @@ def with_definitions(source: str, group_size: int) -> str:
 class GpuTarget(ABC):
     """Holds what all programs on the device share."""
 
-    def __init__(self, device: Device, machine: Machine) -> None:
-        self.device, self.machine = device, machine
-        self.queue = cl.CommandQueue(device.context)
-        self.pinned = PinnedMemory(cl.CommandQueue(device.context))
-        self.weights = WeightStore(partial(_buffer_of, device.context), device.cl_device.max_mem_alloc_size)
+    queue: cl.CommandQueue
+    pinned: PinnedMemory
+    weights: WeightStore[cl.Buffer]
+
+    def __init__(self, device: Device, machine: Machine, sharing: "GpuTarget | None" = None) -> None:
+        self.device, self.machine, context = device, machine, device.context
+        if sharing:
+            self.queue, self.pinned, self.weights = sharing.queue, sharing.pinned, sharing.weights
+        else:
+            self.queue, self.pinned = cl.CommandQueue(context), PinnedMemory(cl.CommandQueue(context))
+            self.weights = WeightStore(partial(_buffer_of, context), device.cl_device.max_mem_alloc_size)
+
+    @property
+    def key(self) -> object:
+        """All of the target that generated code depends on."""
+        return self.machine
+
+    def abilities(self) -> Abilities:
+        return Abilities(has_doubles=bool(self.device.cl_device.double_fp_config))
+
+    @abstractmethod
+    def fallback(self, refusal: DeviceError) -> "GpuTarget | None":
+        """A target that asks less of the device, if that may help."""
 
     @abstractmethod
     def generate(self, program: Program, options: BackendOptions, tuning: TuningFile, batch: int) -> Image:
@@ -52,11 +72,8 @@ class GpuTarget(ABC):
     @abstractmethod
     def ceilings(self) -> Ceilings: ...
 
-    def build(self, source: str, group_size: int | None = None) -> cl.Program:
-        # Quantizing divides, and must round as the host does.
-        exact = self.device.cl_device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = "-cl-fp32-correctly-rounded-divide-sqrt" if exact else ""
-        return self.device.build(with_definitions(source, group_size or self.machine.group_size), options)
+    @abstractmethod
+    def build(self, source: str, group_size: int | None = None) -> cl.Program: ...
 
     def buffer(self, size: int) -> cl.Buffer:
         return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)

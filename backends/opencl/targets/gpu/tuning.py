@@ -63,9 +63,9 @@ class Tuner:
             {problem.key: asdict(min(tried, key=tried.__getitem__)) for problem, tried in times.items()}
         )
 
-    def with_best_group_size(self, program: Program, batch: int) -> Image:
+    def with_best_group_size(self, program: Program, batch: int, limit: int) -> Image:
         def build(size: int) -> Image:
-            machine = Machine.portable(self._gpu.device.cl_device, size)
+            machine = Machine.portable(self._gpu.device.cl_device, min(size, limit))
             return Compilation(machine, program, self._options, batch).image({})
 
         shapes = repr([batch, self._options.fp16, [stage.shape for stage in program.stages]])

@@ -1,6 +1,7 @@
 """The body of a step that a whole work-group runs, in portable OpenCL C or with NVIDIA's instructions."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from armnn_cli.backends.opencl.ir.indexing import alignment
 from armnn_cli.backends.opencl.targets.gpu.machine import LOCAL_BYTES_A_THREAD, WARP, Machine
 
 _MOST_SLOTS_READ = 16
+_IN_DIALECT = {"int": ("dot_bytes",), "float": ("divide", "exact_mul"), "double": ("exact_mul",)}
 _IN_PTX = {
     "int": ("mul_hi", "high_mul"),
     "float": ("min", "max", "logistic", "exact_mul"),
@@ -115,6 +117,35 @@ class GpuEmitter(Emitter):
         return f"{vector} = {self.convert(value, STORAGE[buffer.dtype.name], width)}"
 
 
+@dataclass(eq=False)
+class Words(Buffer):
+    """A buffer of bytes, read four at a time."""
+
+    of_bytes: Buffer = field(kw_only=True)
+
+
+class PortableEmitter(GpuEmitter):
+    """Uses the functions of portable/dialect.py."""
+
+    def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
+        if op in _IN_DIALECT.get(type, ()):
+            return _lanewise(f"{op}_{type}({{}}, {{}})", operands, type, width)
+        return super().operation(op, operands, type, width)
+
+    def choose(self, node: Expr, mask: str, chosen: str, other: str) -> str:
+        # With `?:`, Mesa 22 takes the wrong side of 64-bit vectors, and crashes on what it narrows to a byte.
+        if node.args[0].width > 1 and node.type in ("long", "double"):
+            return f"bitselect({other}, {chosen}, as_{c_type(node.type, node.width)}({mask}))"
+        if node.width == 1 and node.type == "int":
+            return f"select((int){other}, (int){chosen}, (int){mask})"
+        return super().choose(node, mask, chosen, other)
+
+    def pointer(self, buffer: Buffer, written: bool = False) -> str:
+        if isinstance(buffer, Words):
+            return f"((global const int*){self.pointer(buffer.of_bytes)})"
+        return super().pointer(buffer, written)
+
+
 class NvidiaEmitter(GpuEmitter):
     """Uses the functions of nvidia.cl, inside the one-launch kernel."""
 
@@ -177,4 +208,4 @@ def _lanewise(template: str, operands: Sequence[str], type: str, width: int) -> 
 
 
 def emitter_for(machine: Machine) -> GpuEmitter:
-    return NvidiaEmitter(machine) if machine.inline_ptx else GpuEmitter(machine)
+    return NvidiaEmitter(machine) if machine.inline_ptx else PortableEmitter(machine)

@@ -60,6 +60,14 @@ class _OneLaunchRun(Run):
         self._staging = [gpu.pinned.array(port.shape, port.dtype) for port in ports]
         self._set_bytes = bytes_setter(self._kernel)
         self._bound = [0] * len(ports)
+        self._rehearse()
+
+    def _rehearse(self) -> None:
+        """A launch with nothing to do, so that a refusal comes while there is still a fallback."""
+        self._bind(self._staging)
+        self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", -1))
+        cl.enqueue_nd_range_kernel(self._queue, self._kernel, self._grid, self._group).wait()
+        self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 0))
 
     def _bind(self, inputs: Arrays) -> None:
         """Point the kernel at the inputs, after copying those that are not pinned."""

@@ -44,6 +44,7 @@ _KERNEL = """\
 KERNEL run(global Progress* progress, global char* state, global char* arena, global char* inputs,
            ulong outputs, int timed{inputs}{weights}) {{
   local uint4 shared[{shared}];
+  if (timed < 0) return;  // A rehearsal.
   const int2 roll = join(progress, timed, (local int2*)shared);
   int tile = roll.x;
   const int members = roll.y;

@@ -1,6 +1,7 @@
 """NVIDIA's cards since Ampere, through inline PTX."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
@@ -14,10 +15,15 @@ from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable
 from armnn_cli.backends.opencl.targets.gpu.machine import WARP, Machine
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch import OneLaunch
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import prelude
-from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget
+from armnn_cli.backends.opencl.targets.gpu.nvidia.trials import TRIALS
+from armnn_cli.backends.opencl.targets.gpu.portable.target import PortableTarget
+from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget, with_definitions
 from armnn_cli.backends.opencl.targets.gpu.tuning_file import TuningFile
 from armnn_cli.backends.protocol import BackendOptions, Ceilings
+from armnn_cli.errors import DeviceError
 
+_PROMISED_LOCAL_BYTES = 48 * 1024
+"""What the driver reports, and all that some versions of its assembler allow."""
 _UPDATES = {
     name: (sums, f"chunk_{name}(sums[chain], x, x, x)", 2 * 16 * 8 * (64 // np.dtype(name).itemsize) / WARP)
     for name, sums in (("float16", "float"), ("int8", "int"))
@@ -38,8 +44,27 @@ KERNEL barriers(global Progress* progress, int turns) {
 
 
 class NvidiaTarget(GpuTarget):
-    def __init__(self, device: Device) -> None:
-        super().__init__(device, Machine.ampere(device.cl_device.max_compute_units))
+    def __init__(
+        self, device: Device, machine: Machine | None = None, sharing: GpuTarget | None = None
+    ) -> None:
+        super().__init__(device, machine or Machine.ampere(device.cl_device.max_compute_units), sharing)
+        device.begin_trials(TRIALS)
+
+    def __str__(self) -> str:
+        return f"NVIDIA kernels with {self.machine.local_bytes // 1024} KB of local memory"
+
+    def fallback(self, refusal: DeviceError) -> GpuTarget | None:
+        if self.machine.local_bytes > _PROMISED_LOCAL_BYTES and len(self.device.passed(TRIALS)) == len(
+            TRIALS
+        ):
+            return NvidiaTarget(self.device, replace(self.machine, local_bytes=_PROMISED_LOCAL_BYTES), self)
+        return PortableTarget(self.device, self)
+
+    def build(self, source: str, group_size: int | None = None) -> cl.Program:
+        self.device.require(TRIALS)
+        # Quantizing divides, and must round as the host does.
+        options = "-cl-fp32-correctly-rounded-divide-sqrt"
+        return self.device.build(with_definitions(source, group_size or self.machine.group_size), options)
 
     @staticmethod
     def suits(device: cl.Device) -> bool:

@@ -1,39 +1,30 @@
 """A launch for each step, in plain OpenCL C 1.2: for any GPU."""
 
-import struct
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_cli.backends.opencl.codegen.image import Function, Image
 from armnn_cli.backends.opencl.execution.timeline import Timeline
 from armnn_cli.backends.opencl.execution.weights import PlacedImage
 from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Run
-from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget
+from armnn_cli.backends.opencl.targets.gpu.portable.kernels import Kernels
+from armnn_cli.backends.opencl.targets.gpu.target import GpuState
 from armnn_cli.backends.protocol import Arrays, Event
 
-
-def kernel_source(image: Image) -> str:
-    local_bytes = image.settings["local_bytes"]
-    return "".join(_kernel(number, function, local_bytes) for number, function in enumerate(image.functions))
-
-
-def _kernel(number: int, function: Function, local_bytes: int) -> str:
-    places = [f"global char* base{at}, ulong offset{at}" for at in range(len(function.pointer_types))]
-    pointers = [
-        f"  {type} b{at} = ({type})(base{at} + offset{at});" for at, type in enumerate(function.pointer_types)
-    ]
-    shared = [f"  local long4 shared[{local_bytes // 32}];"] if function.uses_local_memory else []
-    head = f"KERNEL step{number}({', '.join(places)}) {{"
-    return "\n".join([head, *shared, "  const int tile = get_group_id(0);", *pointers, function.body, "}\n"])
+if TYPE_CHECKING:
+    from armnn_cli.backends.opencl.targets.gpu.portable.target import PortableTarget
 
 
 class SeparateLaunches(Executable):
-    def __init__(self, gpu: GpuTarget, placed: PlacedImage[cl.Buffer], state: GpuState | None) -> None:
+    def __init__(self, gpu: "PortableTarget", placed: PlacedImage[cl.Buffer], state: GpuState | None) -> None:
         super().__init__(gpu, placed, state)
-        self.program = gpu.build(kernel_source(self.image), self.image.settings["group_size"])
+        self.kernels = Kernels(self.image)
+        self.offsets = gpu.buffer_of(self.kernels.offsets)
+        self.group_size = self.image.settings["group_size"]
+        self.program = gpu.build(self.kernels.source, self.group_size, rehearsed=True)
 
     def new_run(self) -> Run:
         return _SeparateLaunchesRun(self)
@@ -54,14 +45,12 @@ class _SeparateLaunchesRun(Run):
             "outputs": [self._device_outputs],
             "state": [executable.state.buffer] if executable.state else [],
         }
-        self._group_size = image.settings["group_size"]
+        self._group_size = executable.group_size
         self._kernels: dict[int, cl.Kernel] = {}
-        for number, call in enumerate(image.calls):
-            if call.jumps_to is None:
-                kernel = self._kernels[number] = cl.Kernel(executable.program, f"step{call.function}")
-                for position, argument in enumerate(call.arguments):
-                    kernel.set_arg(2 * position, self._regions[argument.region][argument.part])
-                    kernel.set_arg(2 * position + 1, struct.pack("Q", argument.offset))
+        for number, launch in executable.kernels.launches.items():
+            kernel = self._kernels[number] = cl.Kernel(executable.program, launch.kernel)
+            buffers = [self._regions[region][part] for region, part in launch.buffers]
+            kernel.set_args(np.int32(launch.first_offset), executable.offsets, *buffers)
         self._last: cl.Event | None = None
 
     def _launches(self, queue: cl.CommandQueue) -> Iterator[tuple[int, cl.Event]]:
