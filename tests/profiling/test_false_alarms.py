@@ -70,7 +70,9 @@ def dynamic_range_chain(length):
     x = model.op("EXP", [model.input((4, 64))], tensor(name="start"))
     for seed in range(length):
         weights = constant(steps((64, 64), seed=seed), scale=np.linspace(0.004, 0.005, 64))
-        x = model.op("TANH", [model.op("FULLY_CONNECTED", [x, weights, None])], tensor(name="tanh"))
+        x = model.op(
+            "TANH", [model.op("FULLY_CONNECTED", [x, weights, np.zeros(64, "f")])], tensor(name="tanh")
+        )
     return model.build(x)
 
 
@@ -188,13 +190,13 @@ def test_fed_back_state_is_compared_in_step(tmp_path, compute):
     assert "'y' matches LiteRT: identical" in result.stderr
 
 
-def test_a_long_list_of_layers_is_cut_to_the_worst(tmp_path, spoil):
+@pytest.mark.parametrize(("options", "rows"), [([], 30), (["--group-by", "none"], 252)])
+def test_a_long_list_of_layers_is_cut_to_the_worst(tmp_path, spoil, options, rows):
     model = models.saved(tmp_path, models.unary_chain("EXP", *["NEG"] * 250, "ABS"))
     spoil("exp", lambda values: values * np.float32(1 + 1e-6))
-    report = succeed(model, "-B", "CpuRef").stderr
-    assert report.count("\n") < 40
+    report = succeed(model, "-B", "CpuRef", *options).stderr
+    assert report.count(" ok ") == rows
     assert "EXP 0" in report
-    assert succeed(model, "-B", "CpuRef", "--group-by", "none").stderr.count(" ok ") == 252
 
 
 def test_raw_values_are_written_with_their_scales(tmp_path):
