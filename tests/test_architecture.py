@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "runtime": {"backends", "optimizer", "parsers"},
     "tensor_io": {"parsers"},
     "tasks": {"parsers", "runtime", "tensor_io"},
-    "profiling": {"backends", "optimizer", "parsers", "runtime", "tensor_io"},
+    "profiling": {"backends", "optimizer", "parsers", "runtime", "tasks", "tensor_io"},
     "reports": {"backends", "parsers", "profiling", "runtime", "tensor_io"},
     "cli": {"backends", "parsers", "profiling", "reports", "runtime", "tasks", "tensor_io"},
 }

@@ -16,6 +16,7 @@ from armnn_cli.errors import ModelError
 from armnn_cli.parsers.source import SeveralModelsError, open_bundle
 from armnn_cli.profiling import Benchmark, Profile, benchmark_session, profile_session
 from armnn_cli.profiling.baseline import Baseline, Changes, changes_since
+from armnn_cli.profiling.tokens import token_rates
 from armnn_cli.reports import formats, saved, table
 from armnn_cli.reports.layout import sections, terminal_width
 from armnn_cli.reports.units import duration
@@ -78,6 +79,8 @@ def measure(
     baseline = _read_baseline(settings)
     arrays = _in_host_arrays(session, arrays)
     console.begin_progress("Measuring")
+    if settings.benchmark and not phase:
+        about["token_rates"] = token_rates(session, settings.iterations)
 
     if not (settings.profile or settings.event_profile or writers):
         benchmark = replace(benchmark_session(session, arrays, settings.iterations), **about)

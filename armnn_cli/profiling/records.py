@@ -1,5 +1,6 @@
 """What a benchmark and a profile hold. Times are in milliseconds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -35,6 +36,23 @@ class Latency:
         return cls(least, median, p90, p99, spread(samples))
 
 
+@dataclass(frozen=True)
+class TokenRate:
+    """One of a language model's signatures, which takes in `tokens` in `time_ms`."""
+
+    signature: str
+    tokens: int
+    time_ms: float
+
+    @property
+    def phase(self) -> str:
+        return "decode" if self.signature == "decode" else "prefill"
+
+    @property
+    def tokens_per_s(self) -> float:
+        return self.tokens * 1e3 / self.time_ms
+
+
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
     """How long a model takes to load, to run for the first time, and to run once it is warm."""
@@ -49,6 +67,7 @@ class Benchmark:
     optimize_ms: float
     compile_ms: float
     first_ms: float
+    token_rates: Sequence[TokenRate] = ()
 
     @property
     def device(self) -> str:

@@ -25,6 +25,11 @@ def json_text(document: Document, indent: int | str | None = None) -> str:
 
 
 def benchmark_document(benchmark: Benchmark) -> Document:
+    rates = benchmark.token_rates
+    of_language_model = {
+        "tokens_per_s": {rate.phase: rate.tokens_per_s for rate in rates},
+        "phases": list(map(asdict, rates)),
+    }
     return {
         "model": benchmark.model,
         "device": benchmark.device,
@@ -36,6 +41,7 @@ def benchmark_document(benchmark: Benchmark) -> Document:
         "optimize_ms": benchmark.optimize_ms,
         "compile_ms": benchmark.compile_ms,
         "first_ms": benchmark.first_ms,
+        **(of_language_model if rates else {}),
     }
 
 

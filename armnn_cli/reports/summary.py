@@ -9,7 +9,7 @@ import numpy as np
 from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.profiling.baseline import Change, Changes, LayerChange
 from armnn_cli.profiling.grouping import grouped
-from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row
+from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row, TokenRate
 from armnn_cli.reports.units import amount, duration, percent, significant, size
 from armnn_cli.text import counted
 
@@ -84,7 +84,13 @@ def benchmark_facts(benchmark: Benchmark) -> list[tuple[str, str]]:
         *start_facts(benchmark),
         ("Latency", f"{duration(latency)} (median of {counted(benchmark.runs, 'run')}), {rate}"),
         ("", _distribution(benchmark)),
+        *((rate.phase.capitalize(), _token_rate(rate)) for rate in benchmark.token_rates),
     ]
+
+
+def _token_rate(rate: TokenRate) -> str:
+    measured = f"{counted(rate.tokens, 'token')} in {duration(rate.time_ms)}"
+    return f"{significant(rate.tokens_per_s)} tokens/s ({rate.signature}: {measured})"
 
 
 def start_facts(benchmark: Benchmark) -> list[tuple[str, str]]:

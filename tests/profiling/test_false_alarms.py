@@ -67,11 +67,13 @@ def test_the_layer_to_blame_is_the_one_whose_own_result_is_off(tmp_path, spoil):
 
 def dynamic_range_chain(length):
     model = ModelBuilder()
-    x = model.op("EXP", [model.input((4, 64))], tensor(name="start"))
+    x = model.op("EXP", [model.input((4, 64))], tensor((4, 64), name="start"))
     for seed in range(length):
         weights = constant(steps((64, 64), seed=seed), scale=np.linspace(0.004, 0.005, 64))
         x = model.op(
-            "TANH", [model.op("FULLY_CONNECTED", [x, weights, np.zeros(64, "f")])], tensor(name="tanh")
+            "TANH",
+            [model.op("FULLY_CONNECTED", [x, weights, np.zeros(64, "f")], tensor((4, 64)))],
+            tensor((4, 64), name="tanh"),
         )
     return model.build(x)
 
