@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from armnn_cli.errors import ModelError
 from armnn_cli.network.model_file import Member
@@ -29,7 +29,7 @@ def c_array_members(data: memoryview) -> Iterator[Member]:
         if not closing:
             raise ModelError(f"the array {name!r} is cut short")
         model = _bytes(numbers)
-        yield Member(name, len(model), True, partial(memoryview, model))
+        yield Member(name, len(model), True, memoryview(model).toreadonly)
 
 
 def _begins_a_model(numbers: bytes) -> bool:

@@ -84,6 +84,7 @@ def _clamp(low: float, high: float) -> Function:
 
     def clamp(values: np.ndarray) -> np.ndarray:
         number = int if values.dtype.kind in "iu" else float
-        return values.clip(*(number(bound) if math.isfinite(bound) else None for bound in (low, high)))
+        least, most = (number(bound) if math.isfinite(bound) else None for bound in (low, high))
+        return np.clip(values, least, most)
 
     return clamp

@@ -25,7 +25,7 @@ from armnn_cli.network import Layer
 from armnn_cli.network.quantization import conversion, dequantize, quantize
 from armnn_cli.network.quantization.affine import centered
 from armnn_cli.network.quantization.fixed_point import round_half_away
-from armnn_cli.network.quantization.tables import tabulated
+from armnn_cli.network.quantization.tables import Function, tabulated
 from armnn_cli.network.quantization.unary import UNARY_RULES
 
 _ERFC_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
@@ -88,7 +88,7 @@ def unary(layer: Layer, options: BackendOptions) -> Kernel:
     return lambda values: function(widened(values), *settings)
 
 
-def _root(layer: Layer, look_up: Kernel, values: np.ndarray) -> np.ndarray:
+def _root(layer: Layer, look_up: Function, values: np.ndarray) -> np.ndarray:
     if (values < layer.inputs[0].zero_point).any():
         raise InputError(f"{layer.describe()}: a negative value in {layer.inputs[0].name!r}")
     return look_up(values)

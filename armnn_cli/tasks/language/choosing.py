@@ -15,7 +15,7 @@ class Sampler:
     """At a temperature of 0 the likeliest token, and else a draw from the softmax of logits / temperature."""
 
     def __init__(self, temperature: float, seed: int) -> None:
-        self._temperature, self._seed = temperature, seed
+        self._sharpness = 1 / min(max(temperature, 1e-30), 1e30)  # Within float32.
         self._generator = np.random.default_rng(seed) if temperature else None
 
     def choose(self, logits: np.ndarray) -> int:
@@ -24,12 +24,14 @@ class Sampler:
             raise ModelError(f"the model gives a logit of {logits[best]}")
         if self._generator is None:
             return best
+        weights = logits - logits[best]
         with np.errstate(over="ignore", under="ignore"):
-            weights = np.exp(
-                (logits - logits[best]) / max(np.float32(self._temperature), np.finfo(np.float32).tiny)
-            )
+            weights *= self._sharpness
+            np.exp(weights, out=weights)
         # A block and then a token in it: a running sum over the whole vocabulary would be slow.
-        start = self._draw(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK))) * _BLOCK
+        whole = len(weights) // _BLOCK * _BLOCK
+        sums = np.append(np.einsum("ij->i", weights[:whole].reshape(-1, _BLOCK)), weights[whole:].sum())
+        start = self._draw(sums) * _BLOCK
         return start + self._draw(weights[start : start + _BLOCK])
 
     def _draw(self, weights: np.ndarray) -> int:

@@ -58,9 +58,9 @@ class Phase:
         """Fewer tokens than `size` are padded."""
         for role, array in self._inputs.items():
             if role == "positions":
-                array.flat = self._offsets + start
+                array.flat[:] = self._offsets + start
             elif role == "tokens":
-                array.flat = [*tokens, *[0] * (self.size - len(tokens))]
+                array.flat[:] = [*tokens, *[0] * (self.size - len(tokens))]
             elif role == "mask":
                 self._set_mask(array, start)
             elif role == "span":
