@@ -70,20 +70,24 @@ def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | N
 
 
 def _stored_by_first(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | None:
-    """Moves a result for each row, such as its scale, into the first reader, which stores it for the rest."""
-    if not producer.reduces or len(consumers) < 2:
+    """Moves the producer into its first reader, which stores the results for the other readers.
+
+    That suits a result for each row, such as its scale, and a reader that passes over whole rows.
+    """
+    if len(consumers) < 2:
         return None
     (time, first), *others = consumers.items()
-    loads = [node for node in first.loads if node.value in producer.writes()]
-    elements = elements_of(producer)
-    if elements is None or not isinstance(first, Map) or not loads:
+    if not isinstance(first, Map) or not (producer.reduces or first.reduces):
         return None
-    (*rows, column), index = first.axes, loads[0].args[0]
-    if inverse(index, rows, math.prod(producer.shape)) is None:
+    (*rows, column), size = first.axes, math.prod(producer.shape)
+    indices = [node.args[0] for node in first.loads if node.value in producer.writes()]
+    places = [(index, TRUE) for index in indices if first.reduces and inverse(index, first.axes, size)]
+    places += [(index, column < 1) for index in indices if producer.reduces and inverse(index, rows, size)]
+    if not places:
         return None
-    needed = {buffer for _, stage in others for buffer in stage.reads()}
-    once_a_row = [Store(each, index, load(each, index), column < 1) for each in elements if each in needed]
-    return _inlined(producer, {time: replace(first, stores=(*first.stores, *once_a_row))})
+    (index, guard), needed = places[0], {buffer for _, stage in others for buffer in stage.reads()}
+    stores = [Store(each, index, load(each, index), guard) for each in producer.writes() if each in needed]
+    return _inlined(producer, {time: replace(first, stores=(*first.stores, *stores))})
 
 
 def elements_of(producer: Map) -> dict[Buffer, Element] | None:
