@@ -8,6 +8,7 @@ BACKENDS = ["CpuRef", "CpuAcc", "GpuAcc"]
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=1, help="how many seeds the random models are drawn from")
     parser.addoption("--gpu", action="store_true", help="run GpuAcc on a GPU, not on the CPU device")
+    parser.addoption("--driver", default="", help="part of the name of the CPU device's platform")
 
 
 def pytest_generate_tests(metafunc):
@@ -43,11 +44,13 @@ def verified_programs():
 
 
 @pytest.fixture(scope="session")
-def cpu_device(private_cache):
+def cpu_device(private_cache, pytestconfig):
     """The index of an OpenCL device that is a CPU."""
     from armnn_cli.backends.opencl.driver import list_devices
 
-    indices = [device.index for device in list_devices() if device.kind.lower() == "cpu"]
+    driver = pytestconfig.getoption("driver")
+    indices = [each.index for each in list_devices() if each.kind == "cpu" and driver in each.platform]
+    assert indices or not driver, f"no CPU device has the driver {driver}"
     if not indices:
         pytest.skip("no OpenCL CPU device")
     return indices[0]

@@ -79,8 +79,9 @@ class OpenClBackend(Backend, Generic[Memory]):
             if cached:
                 with suppress(MissingConstant):
                     return self.weights.place(cached)
-            image = generate(self._program(graph, dump))
-            placed = self.weights.place(image)
+            with self.device.expecting_build():
+                image = generate(self._program(graph, dump))
+                placed = self.weights.place(image)
         save_image(key, image, layers)
         return placed
 

@@ -108,7 +108,7 @@ class Children:
     def __init__(self, device: DeviceInfo) -> None:
         self._device = device
         self._idle: dict[_Child, threading.Timer] = {}
-        self._expected = 0
+        self._expected, self._was_expected = 0, False
         self._lock, self._places = threading.Lock(), threading.Semaphore(cpus.usable_cpus())
 
     def ask(
@@ -137,11 +137,13 @@ class Children:
         finally:
             with self._lock:
                 self._expected -= 1
+                self._was_expected = True
 
     def _take(self) -> _Child:
         if self._device.is_pocl:
             pocl.require_room(pocl.ROOM_TO_COMPILE)
         with self._lock:
+            self._was_expected = False
             while self._idle:
                 child, timer = self._idle.popitem()
                 timer.cancel()
@@ -159,7 +161,8 @@ class Children:
             if self._idle.get(child) is not threading.current_thread():
                 return  # It has had more work since this timer was set.
             del self._idle[child]
-        if self._expected:
+            stays, self._was_expected = self._expected or self._was_expected, False
+        if stays:
             self._keep(child)
         else:
             child.stop()

@@ -25,7 +25,7 @@ class Processor:
     """AVX-512's permutations of bytes."""
     rounds_down: bool = False
     """Whether an instruction can name its own rounding, as those of AVX-512 can."""
-    has_clock: bool = False
+    has_clock: bool = True
     has_host_call: bool = False
     """Whether the host's thread can call into the kernel's code."""
     has_neon: bool = False
@@ -54,12 +54,13 @@ class Processor:
         passed = device.passed([*trials.NEEDS, *hoped.values()])
         device.require()
         abilities = {ability: trial in passed for ability, trial in hoped.items()}
+        abilities["has_host_call"] &= abilities["has_clock"]  # Its helpers leave by the clock.
         instructions = INSTRUCTION_SETS[_level(name, abilities)]
         return cls(device.threads, instructions, unevenness=cpus.unevenness(), **abilities)
 
     @property
     def macros(self) -> dict[str, int]:
-        names = ("has_vnni", "has_vbmi", "has_host_call", "has_dotprod", "has_i8mm")
+        names = ("has_vnni", "has_vbmi", "has_clock", "has_host_call", "has_dotprod", "has_i8mm")
         return self.instructions.macros | {name.upper(): int(getattr(self, name)) for name in names}
 
     def abilities(self, known: Abilities) -> Abilities:

@@ -21,7 +21,7 @@ _TRIES = 10
 
 @functools.cache
 def tick_ns(device: Device) -> float:
-    """Measured against the host's clock; 0 if kernels have none."""
+    """Measured against the host's clock."""
     program = device.build(library("runtime/host") + _KERNEL)
     with device_errors("timing the clock"):
         kernel, queue = cl.Kernel(program, "now"), cl.CommandQueue(device.context)
@@ -37,4 +37,4 @@ def tick_ns(device: Device) -> float:
         _, first_ns, first = min(sample() for _ in range(_TRIES))
         time.sleep(_INTERVAL_S)
         _, last_ns, last = min(sample() for _ in range(_TRIES))
-    return (last_ns - first_ns) / (last - first) if last > first else 0.0
+    return (last_ns - first_ns) / (last - first)

@@ -1,10 +1,14 @@
 // The clock, and ways to wait. Where the machine is unknown, they do nothing.
 
-#if defined(__x86_64__)
+#ifndef HAS_CLOCK
+#define HAS_CLOCK 1
+#endif
+
+#if HAS_CLOCK && defined(__x86_64__)
 static ulong ticks(void) { return __builtin_readcyclecounter(); }
 static ulong ticks_per_us(void) { return 2500; }  // Near enough for time-outs.
 static void relax(void) { __builtin_ia32_pause(); }
-#elif defined(__aarch64__)
+#elif HAS_CLOCK && defined(__aarch64__)
 #define SYSTEM_REGISTER(name) ({ ulong value; __asm__ volatile("mrs %0, " name : "=r"(value)); value; })
 static ulong ticks(void) { return SYSTEM_REGISTER("cntvct_el0"); }
 static ulong ticks_per_us(void) { return SYSTEM_REGISTER("cntfrq_el0") / 1000000; }

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from armnn_cli.backends.opencl.codegen.image import aligned_bytes
-from armnn_cli.backends.opencl.driver import InUseByKernels, as_device_error, pocl
+from armnn_cli.backends.opencl.driver import InUseByKernels, as_device_error, device_errors, pocl
 from armnn_cli.backends.opencl.targets.cpu.runtime.board import COUNTER
 from armnn_cli.errors import DeviceError
 
@@ -62,6 +62,19 @@ class Launcher:
                     self._lead(self._address)
         except cl.Error as error:
             raise as_device_error(error) from error
+
+    def timed_run(self) -> int:
+        """For a device without a clock, where the host's thread takes no part: the nanoseconds, by events."""
+        with device_errors():
+            for role, groups in ((_BEGIN, 1), (_WORK, self._workers)):
+                self._kernel.set_arg(_ROLE_ARGUMENT, role)
+                event = cl.enqueue_nd_range_kernel(self._timing_queue, self._kernel, (groups,), (1,))
+            event.wait()
+            return event.profile.end - event.profile.start
+
+    @functools.cached_property
+    def _timing_queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self._queue.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     def _launch(self, groups: int) -> cl.Event:
         return cl.enqueue_nd_range_kernel(self._queue, self._kernel, (groups,), (1,))

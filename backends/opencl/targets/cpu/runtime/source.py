@@ -16,11 +16,11 @@ def kernel_source(image: Image, workers: int, macros: dict[str, int]) -> str:
     return "\n".join(
         [
             library("isa/vectors"),
-            library("runtime/host"),
             *(
                 f"#define {name} {value}"
                 for name, value in {**macros, "WORKERS": workers, "JUMP": JUMP}.items()
             ),
+            library("runtime/host"),
             library("isa/arm"),
             library("isa/dot"),
             library("isa/tables"),

@@ -3,6 +3,7 @@
 A CPU device works in the host's own memory, so the kernel is given plain addresses.
 """
 
+import ctypes
 import mmap
 import time
 from functools import partial
@@ -17,7 +18,7 @@ from armnn_cli.backends.opencl.execution.pool import Pool
 from armnn_cli.backends.opencl.execution.state import StateBlock
 from armnn_cli.backends.opencl.execution.timeline import TALLY, Timeline
 from armnn_cli.backends.opencl.execution.weights import PlacedImage
-from armnn_cli.backends.opencl.targets.cpu.runtime.board import board_struct, step_table
+from armnn_cli.backends.opencl.targets.cpu.runtime.board import JUMP, board_struct, step_table
 from armnn_cli.backends.opencl.targets.cpu.runtime.clock import tick_ns
 from armnn_cli.backends.opencl.targets.cpu.runtime.launching import Launcher
 from armnn_cli.backends.opencl.targets.cpu.runtime.source import kernel_source
@@ -89,9 +90,10 @@ class _WorkingMemory:
             scratch_bytes + gap,
         )
         with device_errors("allocating memory"):
-            self._launch = Launcher(
+            self._launcher = Launcher(
                 program, self._board, workers, (steps, self._buffers, memory, self.tallies)
-            ).run
+            )
+        self._launch, self._steps = self._launcher.run, steps
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         self.write(inputs)
@@ -109,20 +111,35 @@ class _WorkingMemory:
                 self._inputs[position][...], address = array, own_address
             self._buffers[uses] = address
 
-    def timed_run(self, inputs: Arrays) -> tuple[list[np.ndarray], list[int]]:
+    def timed_run(self, inputs: Arrays, has_clock: bool) -> tuple[list[np.ndarray], list[int]]:
         """With the nanoseconds until the end of the writing, of the launch and of the reading."""
         self.tallies[...] = 0
-        self._board["tallies"] = self.tallies.ctypes.data
+        self._board["tallies"] = self.tallies.ctypes.data if has_clock else 0
+        launch = self._launch if has_clock else self._launch_each_step
         try:
             began = time.perf_counter_ns()
             self.write(inputs)
             written = time.perf_counter_ns()
-            self._launch()
+            launch()
             computed = time.perf_counter_ns()
             outputs = [array.copy() for array in self._outputs]
             return outputs, [written - began, computed - began, time.perf_counter_ns() - began]
         finally:
-            self._board["tallies"] = 0
+            self._board["tallies"], self._board["steps"] = 0, self._steps.ctypes.data
+
+    def _launch_each_step(self) -> None:
+        """Without a clock in the kernel, each step is launched as a table of one row, and tallied here."""
+        table, number = np.zeros(2, self._steps.dtype), 0
+        self._board["steps"] = table.ctypes.data
+        while (row := self._steps[number])["tiles"]:
+            self.tallies["tiles"][number] += row["tiles"]
+            if row["function"] == JUMP:
+                is_taken = ctypes.c_int.from_address(int(self._buffers[row["first_buffer"]])).value
+                number = row["jumps_to"] if is_taken else number + 1
+            else:
+                table[0] = row
+                self.tallies["ticks"][number] += self._launcher.timed_run()
+                number += 1
 
 
 class CpuWorkload(Workload):
@@ -135,6 +152,7 @@ class CpuWorkload(Workload):
         macros: dict[str, int],
     ) -> None:
         self._device, self._calls, self.state = device, placed.image.calls, state
+        self._has_clock = bool(macros["HAS_CLOCK"])
         workers = min(most_workers, max((call.tiles for call in self._calls), default=1))
         program = device.build(kernel_source(placed.image, workers, macros))
         self._memories = Pool(partial(_WorkingMemory, program, placed, state, workers))
@@ -150,10 +168,11 @@ class CpuWorkload(Workload):
 
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
         memory = self._memories.take()
-        outputs, (written, computed, read) = memory.timed_run(inputs)
+        outputs, (written, computed, read) = memory.timed_run(inputs, self._has_clock)
         timeline = Timeline()
         timeline.transfer(written, "inputs", inputs)
-        timeline.launch(computed, "kernel", self._calls, memory.tallies, tick_ns(self._device))
+        label, tick = ("kernel", tick_ns(self._device)) if self._has_clock else ("a launch for each step", 1)
+        timeline.launch(computed, label, self._calls, memory.tallies, tick)
         timeline.transfer(read, "outputs", outputs)
         self._memories.give_back(memory)
         return outputs, timeline.events
