@@ -18,7 +18,7 @@ import armnn_cli
 from armnn_cli.backends.opencl.targets.cpu.isa import INSTRUCTION_SETS
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.network import cost
-from benchmarks.arm_pipeline import Block, modelled, steps_for
+from benchmarks.arm_pipeline import Block, image_for, modelled
 from tests.model_builder import constant
 from tests.opencl.attention_models import Form
 from tests.opencl.layers import TYPES, Layers, block
@@ -77,7 +77,7 @@ def figures(model: bytes, core: str, with_blocks: bool) -> str:
     processor = Processor(
         1, INSTRUCTION_SETS[level], has_dotprod=level != "neon", has_i8mm=level == "neon_i8mm"
     )
-    blocks = modelled(steps_for(model, processor), processor, llvm_name)
+    blocks = modelled(image_for(model, processor), processor, llvm_name)
     total = sum(each.runs * each.cycles for each in blocks)
     macs = sum(cost.macs(layer) for layer in armnn_cli.load(model, compute=["CpuRef"]).plan().graph.layers)
     inner = max(blocks, key=lambda each: each.runs * each.macs)
@@ -91,7 +91,7 @@ def print_blocks(blocks: list[Block], total: float) -> None:
         if (share := each.runs * each.cycles / total) >= 0.01:
             mix = Counter(text.split()[0] for text in each.instructions).most_common(10)
             words = ", ".join(f"{count} {name}" for name, count in mix)
-            print(f"  step {each.step} {share:4.0%} {each.runs:7} x {each.cycles:5.1f} cycles: {words}")
+            print(f"  {each.function:4.9} {share:4.0%} {each.runs:7} x {each.cycles:5.1f} cycles: {words}")
 
 
 def main() -> None:

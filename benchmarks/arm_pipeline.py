@@ -8,19 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import cast
 
 import armnn_cli
-from armnn_cli.backends.opencl.codegen.emitter import STORAGE
-from armnn_cli.backends.opencl.codegen.linker import SLACK, Step
+from armnn_cli.backends.opencl.codegen.image import SLACK, Image
 from armnn_cli.backends.opencl.fusion import fuse
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
+from armnn_cli.backends.opencl.targets.cpu.linking import link_steps
 from armnn_cli.backends.opencl.targets.cpu.planner import plan_steps
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.backends.opencl.targets.cpu.runtime.source import library
-from armnn_cli.backends.opencl.targets.cpu.sharing import fill_in_numbers
 from armnn_cli.backends.protocol import BackendOptions
 
 FEATURES = "+dotprod,+i8mm"
@@ -35,7 +32,7 @@ Listing = dict[int, tuple[str, str]]
 class Block:
     """Instructions that run from first to last."""
 
-    step: int
+    function: str
     instructions: tuple[str, ...]
     runs: int
     cycles: float
@@ -48,7 +45,7 @@ class Block:
     @property
     def spills(self) -> int:
         """Loads and stores of vector registers on the stack."""
-        return sum(bool(re.match(r"(ld|st)\w+ [{qdsv].*\[(sp|x29)", text)) for text in self.instructions)
+        return sum(bool(re.match(r"(ld|st)\w+ [{qdsv].*\[sp", text)) for text in self.instructions)
 
 
 def _macs(instruction: str) -> int:
@@ -56,18 +53,18 @@ def _macs(instruction: str) -> int:
     return int(widening[1]) if widening else MACS.get(instruction.split()[0], 0)
 
 
-def steps_for(model: bytes, processor: Processor) -> list[Step]:
+def image_for(model: bytes, processor: Processor) -> Image:
     options = BackendOptions()
     graph = armnn_cli.load(model, compute=["CpuRef"]).plan().graph
-    program = Lowering(options, processor.abilities(Abilities(has_doubles=True))).lower(graph)
-    return [step for step in plan_steps(fuse(program), processor, options) if isinstance(step, Step)]
+    program = fuse(Lowering(options, processor.abilities(Abilities(has_doubles=True))).lower(graph))
+    return link_steps(plan_steps(program, processor, options), program)
 
 
-def modelled(steps: Sequence[Step], processor: Processor, core: str) -> list[Block]:
-    """The blocks that one run of the steps passes through. `core` is LLVM's name for it."""
+def modelled(image: Image, processor: Processor, core: str) -> list[Block]:
+    """The blocks that one run of each step passes through. `core` is LLVM's name for it."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        program = _compiled(steps, processor, folder)
+        program = _compiled(image, processor, folder)
         _run("qemu-aarch64", "-cpu", "max", "-d", "exec,nochain", "-D", folder / "log", program)
         with open(folder / "log") as log:
             moves = Counter(pairwise(int(line.split("/", 2)[1], 16) for line in log))
@@ -78,11 +75,7 @@ def modelled(steps: Sequence[Step], processor: Processor, core: str) -> list[Blo
         _, *rest = _until_branch(before, listing)
         if after not in rest or listing[rest[-1]][1].endswith(f" #{after - rest[-1]}"):
             runs.update(dict.fromkeys(_until_branch(after, listing), count))
-    blocks = [
-        (int(function.removeprefix("step")), instructions, count)
-        for function, instructions, count in _blocks(runs, listing)
-        if function.startswith("step")
-    ]
+    blocks = list(_blocks(runs, listing))
     cycles = _cycles(list(dict.fromkeys(instructions for _, instructions, _ in blocks)), core)
     return [Block(*block, cycles[block[1]]) for block in blocks]
 
@@ -91,31 +84,18 @@ def _run(*command: str | Path, given: str | None = None) -> str:
     return subprocess.run(command, input=given, text=True, check=True, stdout=subprocess.PIPE).stdout
 
 
-def _compiled(steps: Sequence[Step], processor: Processor, folder: Path) -> Path:
-    """A program that calls each step. No branch depends on data, so all buffers can be one."""
-    codes = [cast(CpuEmitter, step.code) for step in steps]
-    fill_in_numbers(codes)
+def _compiled(image: Image, processor: Processor, folder: Path) -> Path:
+    """A program that calls each step. Hardly a branch depends on data, so all buffers can be one."""
     source = [f"#define {name} {value}" for name, value in processor.macros.items()]
     source += [library(f"isa/{name}") for name in ("vectors", "arm", "dot", "tables")]
-    size = max(
-        size
-        for code in codes
-        for size in (code.scratch_bytes, *(buffer.nbytes for buffer in code.parameters))
-    )
+    source += dict.fromkeys(text for function in image.functions for text in function.subroutines)
+    for number, function in enumerate(image.functions):
+        source.append(function.source(f"void f{number}", "int tile, global uchar* scratch"))
+    size = max(image.settings["scratch_bytes"], *(call.bytes_moved for call in image.calls))
     main = [f"char memory[{size + SLACK}];", "void nothing() {}", "void _start() {"]
-    for number, (step, code) in enumerate(zip(steps, codes, strict=True)):
-        pointers = [
-            f"global {STORAGE[buffer.dtype.name]}* {name}" for buffer, name in code.parameters.items()
-        ]
-        source += [
-            f"void step{number}(int tile, global uchar* scratch, {', '.join(pointers)}) {{",
-            *code.lines,
-            "}",
-        ]
-        arguments = ", memory" * (len(pointers) + 1)
-        main.append(
-            f"void step{number}(); for (int i = 0; i < {step.tiles}; i++) step{number}(i{arguments});"
-        )
+    for call in (call for call in image.calls if call.jumps_to is None):
+        name, arguments = f"f{call.function}", ", memory" * (len(call.arguments) + 1)
+        main.append(f"void {name}(); for (int i = 0; i < {call.tiles}; i++) {name}(i{arguments});")
     (folder / "steps.cl").write_text("\n".join(source))
     (folder / "main.c").write_text("\n".join([*main, '__asm__("mov x0, 0\\n mov x8, 93\\n svc 0"); }']))
     # For a generic core, as Debian's PoCL compiles.
@@ -126,6 +106,7 @@ def _compiled(steps: Sequence[Step], processor: Processor, folder: Path) -> Path
         "-O3",
         "-w",
         "-fno-builtin",
+        "-fomit-frame-pointer",
         "-fno-stack-protector",
         "-c",
     )

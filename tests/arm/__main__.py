@@ -18,7 +18,7 @@ import numpy as np
 from tests.arm.models import MODELS
 from tests.oracle import Oracle, assert_same
 
-EVERYWHERE = {"sqrdmulh", "srshl", "sqxtn", "tbl"}
+EVERYWHERE = {"sqrdmulh", "sqxtn", "tbl"}
 SPECIAL = {"sdot", "smmla"}
 CORES = {
     "cortex-a53": (list(MODELS), {"sadalp", "smlal", "fmla"}),

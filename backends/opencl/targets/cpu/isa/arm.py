@@ -6,6 +6,8 @@ a row's words for several turns at once, and ask for each register of weights so
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -28,7 +30,8 @@ Item = TypeVar("Item")
 CHAR = np.dtype(np.int8)
 _MOST_ACCUMULATORS = 20
 """With more, the compiler moves some to the stack."""
-_LOAD_LATENCY = 4
+_LATENCY = 4
+"""The cycles that a load or a multiplication takes on the small cores."""
 _HALVES = ("LO", "HI")
 
 
@@ -42,6 +45,10 @@ class Neon(InstructionSet):
     @property
     def macros(self) -> dict[str, int]:
         return {**super().macros, "NEON": 1}
+
+    def window_sums(self, words: int) -> int:
+        # The compiler keeps words for the later taps, and with many of those it runs out of registers.
+        return super().window_sums(words) if words <= 3 else 10
 
     def has_dot(self, dtype: np.dtype) -> bool:
         return dtype == CHAR and self.has_dot_product
@@ -69,13 +76,18 @@ def _loaded_early(weights: Sequence[Weights], registers: int, uses: int) -> Iter
 
 def _ahead(uses: int) -> int:
     """How many registers to load early, if each has that many uses."""
-    return -(-_LOAD_LATENCY // uses)
+    return -(-_LATENCY // uses)
 
 
 class _NeonKernel(MicroKernel):
     def finishing_cycles(self, vectors: int) -> float:
         """Narrowing to bytes takes pairs of registers."""
         return 3.5 + 0.3 * (vectors % 4 > 0) + 3 * (vectors % 2) / vectors
+
+    def _rows(self, code: "CpuEmitter", words: Sequence[str], turns: int) -> list[str]:
+        """A register for each row, with a lane for each turn."""
+        width = max(turns, 2)
+        return [_named(code, f"({c_type(self.word, width)})({word})", self.word, width) for word in words]
 
     def _fit(self, accumulators: int, others: int) -> bool:
         return accumulators <= min(_MOST_ACCUMULATORS, self.instructions.registers - others)
@@ -94,8 +106,7 @@ class ByLane(_NeonKernel):
         return max(rows * vectors / 2, loads / 2, 3) + loads / 4
 
     def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], *weights: Weights) -> None:
-        width, macro = max(len(weights), 2), f"{STORAGE[self.dtype.name].upper()}_BY_LANE"
-        lefts = [_named(code, f"({c_type(self.type, width)})({word})", self.type, width) for word in words]
+        macro, lefts = f"{STORAGE[self.dtype.name].upper()}_BY_LANE", self._rows(code, words, len(weights))
         for lane, vector, right in _loaded_early(weights, len(accumulators[0]), len(words)):
             for row, left in zip(accumulators, lefts, strict=True):
                 code.line(f"{macro}({row[vector]}, {left}, {lane}, {right});")
@@ -103,6 +114,8 @@ class ByLane(_NeonKernel):
 
 class _Widening(_NeonKernel):
     """Products of half a register at a time. A half has two columns, and two partial sums for each."""
+
+    turns_at_once = 4
 
     def begin(self, code: "CpuEmitter", starts: Block) -> Block:
         return [
@@ -122,26 +135,24 @@ class _Widening(_NeonKernel):
     def turn_cycles(self, rows: int, vectors: int) -> float:
         return max(2 * rows * vectors, 4) + (rows + vectors) / 2
 
-    def _spread(self, code: "CpuEmitter", words: Sequence[str], turns: int) -> Block:
-        """By row and turn, each word in all lanes."""
-        loaded = [_named(code, f"(int2)({word})", width=2) for word in words]
-        return [[_named(code, f"(int4)({row}.s{turn})") for turn in range(turns)] for row in loaded]
+    def _spreader(self, code: "CpuEmitter", words: Sequence[str], turns: int) -> Callable[[int, int], str]:
+        """Gives the name of a register with a row's word for a turn in all lanes."""
+        rows = self._rows(code, words, turns)
+        return cache(lambda row, turn: _named(code, f"(int4)({rows[row]}.s{turn})"))
 
 
 class WideningShorts(_Widening):
     """`smlal`, from 16 bits to 32."""
 
-    turns_at_once = 2
-
     def fits(self, rows: int, vectors: int) -> bool:
         return self._fit(2 * rows * vectors, 2 * rows + _ahead(2 * rows) + 3)
 
     def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], *weights: Weights) -> None:
-        lefts = self._spread(code, words, len(weights))
+        left = self._spreader(code, words, len(weights))
         for turn, vector, right in _loaded_early(weights, len(accumulators[0]) // 2, 2 * len(words)):
-            for row, left in zip(accumulators, lefts, strict=True):
+            for row, sums in enumerate(accumulators):
                 for side, half in enumerate(_HALVES):
-                    code.line(f"SMLAL_SHORT_{half}({row[2 * vector + side]}, {left[turn]}, {right});")
+                    code.line(f"SMLAL_SHORT_{half}({sums[2 * vector + side]}, {left(row, turn)}, {right});")
 
 
 @dataclass(frozen=True)
@@ -150,10 +161,6 @@ class WideningBytes(_Widening):
 
     pairs_turns: bool = False
 
-    @property
-    def turns_at_once(self) -> int:
-        return 2 if self.pairs_turns else 1
-
     def for_weights(self, weights: Callable[[], np.ndarray]) -> MicroKernel:
         # Two products fit 16 bits unless all four factors are -128.
         lowest = weights() == np.iinfo(CHAR).min
@@ -161,30 +168,29 @@ class WideningBytes(_Widening):
         return replace(self, pairs_turns=not can_overflow)
 
     def fits(self, rows: int, vectors: int) -> bool:
-        return self._fit(2 * rows * vectors, 2 * rows + 10)
+        return self._fit(2 * rows * vectors, 3 * rows + 9)
 
     def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], *weights: Weights) -> None:
-        count, vectors = len(weights), len(accumulators[0]) // 2
-        lefts = self._spread(code, words, count)
-        sums = [
-            (vector, row, side) for vector in range(vectors) for row in range(len(words)) for side in (0, 1)
-        ]
+        left, count = self._spreader(code, words, len(weights)), min(1 + self.pairs_turns, len(weights))
+        firsts, vectors = range(0, len(weights), count), range(len(accumulators[0]) // 2)
+        sums = list(product(firsts, vectors, range(len(words)), range(len(_HALVES))))
         products = [code.fresh_name("products") for _ in sums]
         code.line(f"short8 {', '.join(products)};")
         # Each step of a sum comes some instructions after the step before, whose result is then ready.
-        lag = 4 // count
-        for time in range(-1, len(sums) + count * lag):
-            for load in weights if time + 1 < len(sums) else ():
-                load(sums[time + 1][0])
+        lag = _LATENCY // count
+        for time in range(len(sums) + count * lag):
+            for (first, vector, *_), step in product(sums[time : time + lag], range(count)):
+                weights[first + step](vector)
             for step in range(count + 1):
                 if not 0 <= (at := time - step * lag) < len(sums):
                     continue
-                vector, row, side = sums[at]
+                first, vector, row, side = sums[at]
                 if step == count:
                     code.line(f"SADALP({accumulators[row][2 * vector + side]}, {products[at]});")
                 else:
                     macro = f"{'SMLAL_CHAR' if step else 'SMULL'}_{_HALVES[side]}"
-                    code.line(f"{macro}({products[at]}, {lefts[row][step]}, {weights[step](vector)});")
+                    operands = (products[at], left(row, first + step), weights[first + step](vector))
+                    code.line(f"{macro}({', '.join(operands)});")
 
 
 class TwoByTwo(_NeonKernel):
@@ -219,7 +225,7 @@ class TwoByTwo(_NeonKernel):
         ]
 
     def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], *weights: Weights) -> None:
-        rows = [_named(code, f"(long2)({word})", "long", 2) for word in words]
+        rows = self._rows(code, words, len(weights))
         lefts = [
             [_named(code, f"AS((long2)({a}.s{word}, {b}.s{word}), int4)") for a, b in _in_pairs(rows)]
             for word in range(len(weights))

@@ -57,6 +57,10 @@ class InstructionSet:
     def macros(self) -> dict[str, int]:
         return {"LANES": self.lanes}
 
+    def window_sums(self, words: int) -> int:
+        """How many registers a window may fill with sums, if each takes that many words of a row."""
+        return self.registers // 2
+
     def has_dot(self, dtype: np.dtype) -> bool:
         """Whether `dot` is worth using for integers of that type, outside a micro-kernel."""
         return dtype in (SHORT, self.quad_type)

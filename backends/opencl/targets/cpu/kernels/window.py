@@ -31,7 +31,8 @@ class Slider:
         self._width = taps.width
         self._registers = ceil_div(taps.width, processor.lanes)
         across = stage.horizontal
-        most = min(across.output + taps.pack - 1, processor.instructions.registers // 2 // self._registers)
+        sums = processor.instructions.window_sums(ceil_div(taps.in_line, taps.pack))
+        most = min(across.output + taps.pack - 1, sums // self._registers)
         # A block must begin at a word, so with several pixels to a word the last one overruns the row.
         sizes = [n for n in range(1, most + 1) if n * across.stride % taps.pack == 0 or n == across.output]
         self._pixels = min(sizes, key=lambda n: ceil_div(across.output, n) * (n + 2))
