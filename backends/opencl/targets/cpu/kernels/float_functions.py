@@ -11,9 +11,10 @@ _MANTISSA_BITS = 23
 _LN2_HIGH = 0.693359375
 # (e^r - 1) / r for |r| <= ln(2) / 2: a minimax fit, lowest power first.
 _EXPM1_OVER_R = (1.0, 0.49999232, 0.16667114, 0.041890114, 0.008312534)
-# Abramowitz and Stegun, formula 7.1.26.
-_ERF_SLOPE = 0.3275911
-_ERF_TERMS = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+# erf(x) / x as a ratio of polynomials in x squared: a minimax fit up to where erf rounds to one.
+_ERF_LIMIT = 3.875
+_ERF_NUMERATOR = (1.128379, 0.19093926, 0.05285451, 0.0037988801, 0.00028749296, 2.0703035e-06)
+_ERF_DENOMINATOR = (1.0, 0.50254744, 0.114362225, 0.015033084, 0.0011741311, 3.843749e-05)
 LARGEST_ANGLE = 8192.0
 # pi / 2 in parts. All but the last have 11 bits, so that their multiples are exact up to the largest angle.
 _QUARTER_TURN = (1608 * 2**-10, 2029 * 2**-22, 1297 * 2**-34)
@@ -76,10 +77,9 @@ def tanh(x: Expr) -> Expr:
 
 
 def erf(x: Expr) -> Expr:
-    """Its error is absolute, not relative, which suits GELU."""
-    t = 1.0 / multiply_add(apply("fabs", x), _ERF_SLOPE, 1.0)
-    scale, r = _split(apply("max", -x * x, -40.0))
-    return _with_sign(multiply_add(-t * _polynomial(t, _ERF_TERMS), scale * _small_exp(r), 1.0), x)
+    square = apply("min", x * x, _ERF_LIMIT**2)
+    ratio = x * _polynomial(square, _ERF_NUMERATOR) / _polynomial(square, _ERF_DENOMINATOR)
+    return clamp(ratio, -1.0, 1.0)
 
 
 def sine(x: Expr, quarter_turns: int) -> Expr:

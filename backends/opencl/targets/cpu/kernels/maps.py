@@ -38,7 +38,7 @@ _DEAR = {
     "exp": 14,
     "logistic": 16,
     "tanh": 18,
-    "erf": 24,
+    "erf": 20,
     "divide": 6,
     "high_mul": 7,
     "mul_hi": 5,
