@@ -23,6 +23,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.prescaling import prescaled
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import can_be_padded, is_pointwise
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import BYTES_LEFT_IN_CACHE, MEMORY_BYTES_PER_CYCLE
 from armnn_cli.backends.opencl.targets.cpu.kernels.unpacking_product import unpacked_type, unpacking_step
+from armnn_cli.backends.opencl.targets.cpu.operand_types import with_operand_types
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.backends.protocol import BackendOptions
 
@@ -35,6 +36,8 @@ _MOST_PRESCALED_DEPTH = 128
 
 
 def plan_steps(program: Program, processor: Processor, options: BackendOptions) -> list[Step | Control]:
+    if options.fusion:
+        program = with_operand_types(program, processor)
     return for_each_block(program, lambda block: _Planner(block, processor, options).steps())
 
 
