@@ -1,4 +1,4 @@
-"""Has a fully connected layer's input written in the type that its kernel takes, so that no tile copies it."""
+"""Has the input of a fully connected layer written in the type of its kernel, so that no tile copies it."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -24,7 +24,9 @@ def with_operand_types(program: Program, processor: Processor) -> Program:
             stores = []
             for store in stage.stores:
                 buffer, offset = changes.get(store.buffer, (store.buffer, 0))
-                stores.append(replace(store, buffer=buffer, value=store.value + offset if offset else store.value))
+                stores.append(
+                    replace(store, buffer=buffer, value=store.value + offset if offset else store.value)
+                )
             stage = replace(stage, stores=tuple(stores))
         return stage
 

@@ -1,11 +1,12 @@
 """Convolutions and fully connected layers, as products of staged activations and packed weights."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, const
+from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Convolution
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, is_short
@@ -18,7 +19,8 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights,
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.row_sums import RowSums
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band, is_dense, upright
-from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Cut, Sizes, Tile, best_cut
+from armnn_cli.backends.opencl.targets.cpu.kernels.subroutines import subroutine
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Cut, Sizes, Tile, best_cut, row_bytes
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _RESIDENT_WEIGHT_BYTES = 64 << 10
@@ -41,14 +43,14 @@ class Convolver:
     def __init__(
         self, stage: Convolution, processor: Processor, pixels: int, from_memory: bool = False
     ) -> None:
-        is_matrix = is_dense(stage) and stage.weights.nbytes >= _FEWEST_SHARED_BYTES
+        self._is_matrix = is_dense(stage) and stage.weights.nbytes >= _FEWEST_SHARED_BYTES
         self._stage = stage = upright(stage)
-        self._processor, self._pixels, self._from_memory = processor, pixels, from_memory and is_matrix
+        self._processor, self._pixels, self._from_memory = processor, pixels, from_memory and self._is_matrix
         dtype = left_type(stage, processor)
         self._band = Band(stage, dtype, storage_offset(stage, dtype))
         self._shape = (pixels, stage.shape[1] // stage.groups, stage.depth)
         is_one_line = stage.horizontal.output % pixels == 0 or stage.vertical.output == stage.shape[0]
-        if is_matrix:
+        if self._is_matrix:
             self._product = Product.for_matrix(processor, dtype, self._shape)
         else:
             self._product = Product.fitting(processor, dtype, self._shape, is_one_line)
@@ -63,7 +65,7 @@ class Convolver:
         """For when this is a step of its own."""
         stage, band = self._stage, self._band
         sizes = Sizes(
-            stage.source.nbytes,
+            row_bytes(stage) if self._is_matrix else stage.source.nbytes,
             band.nbytes // stage.groups,
             self.weights.nbytes,
             from_memory=self._from_memory,
@@ -82,21 +84,24 @@ class Convolver:
         with self._groups(code, tile) as group:
             needs_row_sums = self.weights.uncorrected_zero_point != 0
             row_sums = RowSums(code, product, self.weights, group, rows_of) if needs_row_sums else None
-            with counting(code, self._grid[1], tile.panels) as panel:
-                first, last = group.ends(product.rows, self._pixels)
+            with counting(code, self._grid[1], tile.panels) as panel, self._parts(code, group) as part:
+                first, last = part.ends(product.rows, self._pixels)
                 corner = (origin + first, self.weights.first_channel(panel))
-                shape = (group.most_blocks * product.rows, product.columns)
+                shape = (part.most_blocks * product.rows, product.columns)
                 epilogue = Epilogue(
                     code, self._stage, corner, shape, (shape[0], min(product.columns, self._shape[1]))
                 )
-                with counting(code, self._grid[0], group.blocks) as block:
+                with counting(code, self._grid[0], part.blocks) as block:
                     pixel = block_start(block, product.rows, self._pixels)
                     if self._stage.depth >= _FEWEST_PRODUCTS_TO_PREFETCH:
                         epilogue.prefetch(pixel - first, product.rows)
                     upcoming = self.weights.upcoming(panel, block - group.blocks[0], group.most_blocks)
                     rows = rows_of(block, self.weights.group_of(panel))
-                    sums = self._sums(code, rows, panel, upcoming if self._streams_weights else None)
-                    epilogue.take(pixel - first, 0, row_sums.corrected(block, sums) if row_sums else sums)
+                    # In one function, the compiler would keep the epilogue's constants and spill the sums.
+                    with nullcontext(code) if part is group else subroutine(code) as inner:
+                        sums = self._sums(inner, rows, panel, upcoming if self._streams_weights else None)
+                        sums = row_sums.corrected(block, sums) if row_sums else sums
+                        epilogue.take(pixel - first, 0, sums, inner)
                 epilogue.finish(last + 1 - first)
 
     @property
@@ -107,6 +112,14 @@ class Convolver:
         """A loop over groups of blocks, each of which goes through all panels before the next begins."""
         size = 1 if is_short(self._stage, self._processor) else _PIXELS_PER_EPILOGUE // self._product.rows
         return tile.groups(code, tile.most_blocks if self._streams_weights else size)
+
+    def _parts(self, code: CpuEmitter, group: Tile) -> AbstractContextManager[Tile]:
+        """A loop over the blocks that share an epilogue. With few, its stores drain during the next sums."""
+        stage = self._stage
+        if not self._is_matrix or not self._streams_weights or is_short(stage, self._processor):
+            return nullcontext(group)
+        transposes = any(stride_along(store.index, stage.axes[0]) == 1 for store in stage.stores)
+        return group.groups(code, ceil_div(_PIXELS_PER_EPILOGUE, self._product.rows) if transposes else 1)
 
     def _rows(self, source: tuple[Buffer, Expr], pixel: Expr, group: Expr | int) -> Operand:
         """The activations of a block that starts at `pixel`, for one group of channels."""

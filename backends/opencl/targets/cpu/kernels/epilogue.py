@@ -109,18 +109,20 @@ class Epilogue:
                     )
                     code.line(f"PREFETCH(&{address});")
 
-    def take(self, top: Operand, left: Operand, block: Sequence[Sequence[Expr]]) -> None:
-        """Sums by row and vector."""
-        lane_numbers = cache(lanes)
+    def take(
+        self, top: Operand, left: Operand, block: Sequence[Sequence[Expr]], code: CpuEmitter | None = None
+    ) -> None:
+        """Sums by row and vector. `code` is the subroutine that has them, if any."""
+        code, lane_numbers = code or self._code, cache(lanes)
         for row, vectors in enumerate(block):
             first = left
             for sums in self._joined(vectors) if self._narrows and self._copy is None else vectors:
                 column, first = lane_numbers(sums.width) + first, first + sums.width
                 if self._copy is not None:
-                    self._code.store(Store(self._copy, column + (top + row) * self._columns, sums))
+                    code.store(Store(self._copy, column + (top + row) * self._columns, sums))
                     continue
                 for store in self._stores(top + row, column, sums):
-                    self._code.store(store)
+                    code.store(store)
 
     def _joined(self, vectors: Sequence[Expr]) -> Iterator[Expr]:
         """As few vectors as hold them."""

@@ -1,11 +1,13 @@
 """Cuts a grid of blocks of rows by panels of columns into tiles."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, const, variable
 from armnn_cli.backends.opencl.ir.indexing import unflatten
+from armnn_cli.backends.opencl.ir.stages import Convolution
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div, share
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
@@ -82,6 +84,11 @@ class Sizes:
     """How many times as long preparing the rows takes as reading them."""
     from_memory: bool = False
     """The columns are known not to stay in a cache from run to run."""
+
+
+def row_bytes(stage: Convolution) -> int:
+    """For `Sizes.source`. The step after a matrix, such as a norm, shares out its results by row too."""
+    return stage.source.nbytes + math.prod(stage.shape) * max(each.dtype.itemsize for each in stage.writes())
 
 
 def best_cut(processor: Processor, cycles: float, grid: Pair, sizes: Sizes) -> Cut:

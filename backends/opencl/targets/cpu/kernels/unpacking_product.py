@@ -23,7 +23,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, cei
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import offset_biases, storage_offset
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band, is_dense, upright
-from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut, row_bytes
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _MOST_TOTAL_BYTES = 20 << 10
@@ -74,7 +74,7 @@ class _UnpackingProduct:
         rows, columns, _ = self._shape
         cycles = product.cycles(rows, columns, self._run) * weights.runs
         cycles += stage.weights.size // product.pack // code.processor.lanes  # To unpack each register.
-        sizes = Sizes(stage.source.nbytes, self._band.nbytes, weights.nbytes, from_memory=from_memory)
+        sizes = Sizes(row_bytes(stage), self._band.nbytes, weights.nbytes, from_memory=from_memory)
         cut = best_cut(code.processor, cycles, (self._blocks, weights.panels), sizes)
         tile = cut.tile(code)
         source = self._band.copy(code, *tile.ends(product.rows, rows), tile.most_blocks * product.rows)
