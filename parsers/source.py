@@ -102,14 +102,14 @@ def buffer_bytes(buffer: Table) -> memoryview:
 
 def _read_file(path: Path) -> memoryview:
     try:
-        with path.open("rb") as file, writers_held_off(file.fileno()) as has_no_writer:
+        with path.open("rb") as file, writers_held_off(file.fileno()) as lease:
             before = os.fstat(file.fileno())
             if not stat.S_ISREG(before.st_mode):
                 start = file.read(_TELLING_BYTES)
                 is_known = schema.is_tflite(start) or _unbundler(start)
                 most = limits.MAX_C_SOURCE_BYTES if _unbundler(start) is _c_arrays else -1
                 return memoryview(start + file.read(most) if is_known else start)
-            if before.st_size > MOST_BYTES_READ_WHOLE and has_no_writer:
+            if before.st_size > MOST_BYTES_READ_WHOLE and lease != "has a writer":
                 return memoryview(MappedFile(path, file.fileno()))
             data = file.read()
             if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:

@@ -13,12 +13,14 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from armnn_cli.errors import ModelError
 from armnn_cli.network.lazy_arrays import LazyArray
+
+Lease = Literal["held", "has a writer", "unavailable"]
 
 
 class MappedFile(mmap.mmap):
@@ -33,14 +35,17 @@ class MappedFile(mmap.mmap):
         self._contents = (len(self), status.st_mtime_ns)
         self._last_seen = (status.st_ctime_ns, self._attributes(status))
         self._is_rewritten = False
+        with writers_held_off(descriptor) as lease:
+            # Windows does not let a mapped file be cut short.
+            self.may_shrink_while_read = lease == "unavailable" and sys.platform != "win32"
         self.identity = str((status.st_dev, status.st_ino, *self._contents, status.st_ctime_ns))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Raises `ModelError` if the file was rewritten before or during the block."""
-        with writers_held_off(self._descriptor) as has_no_writer:
+        with writers_held_off(self._descriptor) as lease:
             self._check()
-            if not has_no_writer:
+            if lease == "has a writer":
                 raise ModelError(f"{str(self._path)!r} is being written to; load it again afterwards")
             try:
                 yield
@@ -76,12 +81,12 @@ def _wait_out_clock_tick(status: os.stat_result) -> None:
 
 
 @contextmanager
-def writers_held_off(descriptor: int) -> Iterator[bool]:
-    """Makes whoever opens the file for writing wait until the block ends. False if someone already has.
+def writers_held_off(descriptor: int) -> Iterator[Lease]:
+    """Makes whoever opens the file for writing wait until the block ends.
 
     This takes a lease, which only Linux has and only the file's owner may take. Others go on without.
     """
-    has_no_writer = True
+    lease: Lease = "unavailable"
     with ExitStack() as undo:
         if sys.platform == "linux":
             import fcntl
@@ -95,9 +100,10 @@ def writers_held_off(descriptor: int) -> Iterator[bool]:
                 fcntl.fcntl(own, fcntl.F_SETLEASE, fcntl.F_RDLCK)
                 undo.callback(_end_lease, own)
                 fcntl.fcntl(own, fcntl.F_SETOWN, 0)
+                lease = "held"
             except OSError as error:
-                has_no_writer = not isinstance(error, BlockingIOError)
-        yield has_no_writer
+                lease = "has a writer" if isinstance(error, BlockingIOError) else lease
+        yield lease
 
 
 def _end_lease(descriptor: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays, Event, Footprint, Workload
 from armnn_cli.backends.reference.preparation import Prepared
 from armnn_cli.network import Graph, Layer, Tensor
-from armnn_cli.network.mapped_file import file_behind
+from armnn_cli.network.mapped_file import file_behind, unmapped
 
 Values = dict[Tensor, np.ndarray]
 
@@ -38,6 +38,8 @@ class ReferenceWorkload(Workload):
         self._constants = {tensor: np.asarray(tensor.data) for tensor in read if tensor.data is not None}
         file = next(filter(None, (file_behind(tensor.data) for tensor in read)), None)
         self._reading = file.reading if file else nullcontext
+        if file and file.may_shrink_while_read:
+            self._constants = {tensor: unmapped(array) for tensor, array in self._constants.items()}
         weights = sum(array.nbytes for array in self._constants.values())
         self.footprint = Footprint(arena=_peak_bytes(self._steps), weights=weights)
 

@@ -5,11 +5,13 @@ import pickle
 import sys
 import threading
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import armnn_cli
+from armnn_cli.backends.reference.workload import Step
 from armnn_cli.parsers import parse, source
 from tests.model_builder import ModelBuilder
 
@@ -109,6 +111,15 @@ def test_a_writer_waits_while_weights_are_read(path, mapped):
         assert network.graphs[0].layers[0].inputs[1].data.sum() == WIDTH**2
     writer.join()
     assert path.stat().st_size == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs leases")
+def test_without_a_lease_a_run_survives_a_file_that_is_cut_short(path, mapped, monkeypatch):
+    monkeypatch.setattr("fcntl.fcntl", mock.Mock(side_effect=PermissionError))
+    session, run_step = armnn_cli.load(path, "CpuRef"), Step.run
+    monkeypatch.setattr(Step, "run", lambda *arguments: truncate(path) or run_step(*arguments))
+    with pytest.raises(armnn_cli.ModelError, match="has changed"):
+        answer(session)
 
 
 @pytest.mark.parametrize("most_bytes", [0, 1 << 20])
