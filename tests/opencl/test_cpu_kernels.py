@@ -27,6 +27,12 @@ def needs_opencl(cpu_device):
     pass
 
 
+def test_few_float_filters_take_vectors_along_the_depth():
+    layers = Layers("float32")
+    outputs = [layers.conv(layers.input(2, 9, 7, 32), (filters, 3, 3, 32)) for filters in (1, 7)]
+    assert sorted(methods(layers.model.build(*outputs))) == ["matrix product", "vector loop"]
+
+
 @pytest.mark.parametrize("dtype", [*TYPES, "int16"])
 def test_convolutions(dtype):
     layers = Layers(dtype)

@@ -31,6 +31,7 @@ _SPARE_SHARE = 0.7
 _SPARE_BYTES = 4 << 20
 """Transformed weights may add this share of the model's weights to them, and this much besides."""
 _CORES_THAT_SATURATE_MEMORY = 6
+_CYCLES_PER_DOT_PRODUCT = 18
 _STEP_CYCLES = 2000
 _MOST_PRESCALED_DEPTH = 128
 
@@ -83,6 +84,8 @@ class _Planner:
     def _step(self, stage: Stage) -> Step:
         if isinstance(stage, Convolution) and (dtype := unpacked_type(stage, self._processor)):
             return unpacking_step(stage, dtype, self._processor, self._from_memory)
+        if isinstance(stage, Convolution) and _is_thin(stage, self._processor.lanes):
+            return map_step(stage, self._processor)
         if isinstance(stage, Convolution) and can_be_padded(stage) and not stage.block_scales:
             return convolution_step(stage, self._processor, self._from_memory)
         if isinstance(stage, Window) and _slides(stage):
@@ -149,6 +152,13 @@ class _Planner:
         workers = self._processor.workers
         bandwidth = MEMORY_BYTES_PER_CYCLE * min(workers, _CORES_THAT_SATURATE_MEMORY)
         return max(kernel.cycles / workers, kernel.weights.nbytes / bandwidth)
+
+
+def _is_thin(stage: Convolution, lanes: int) -> bool:
+    """With so few filters that vectors do better along the depth, despite a sum across lanes for each."""
+    is_plain = stage.accumulator.type == "float" and not stage.block_scales and stage.groups == 1
+    cycles = stage.shape[1] * (stage.depth / lanes + _CYCLES_PER_DOT_PRODUCT)
+    return is_plain and stage.input_channels % lanes == 0 and cycles < stage.depth / 2
 
 
 def _slides(stage: Window) -> bool:
