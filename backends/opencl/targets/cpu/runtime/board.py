@@ -42,6 +42,12 @@ def board_struct(workers: int) -> Struct:
         last_start="ulong",
         last_end="ulong",
         linger_us="ulong",
+        is_alone="ulong",
+        meetings="ulong",  # In the last run with helpers.
+        windows="ulong",  # How many have ended.
+        window_start="ulong",
+        window_runs="ulong",
+        shortest=("ulong", 2),  # Of the runs in the last window with helpers, and in the last alone.
     )
 
 

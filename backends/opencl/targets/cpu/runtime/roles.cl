@@ -25,17 +25,44 @@ static bool wants_helpers(global Board* board) {
   return is_busy || !board->last_end || took > SHORTEST_HELPED_US;
 }
 
+// Short steps can be faster on one core, by how much depends on how far apart the cores are. So runs are grouped
+// into windows, and now and then one window tries the other way. The results are the same either way.
+#define WINDOW_RUNS 16
+#define WINDOW_US 300  // Long enough for helpers to wake.
+#define WINDOWS_PER_TRIAL 64
+#define MOST_US_PER_MEETING 4  // With longer steps, sharing them is sure to pay.
+
+static void learn(global Board* board, ulong took) {
+  global ulong* shortest = board->shortest;
+  const bool is_alone = board->is_alone, is_trial = board->windows % WINDOWS_PER_TRIAL == 1;
+  if (!board->window_runs++) board->window_start = board->last_start, shortest[is_alone] = took;
+  if (took < shortest[is_alone]) shortest[is_alone] = took;
+  const bool is_hopeless = is_alone && is_trial && board->window_runs > 2 && shortest[1] > 2 * shortest[0];
+  if (!is_hopeless && (board->window_runs < WINDOW_RUNS || us_since(board->window_start) < WINDOW_US)) return;
+  board->window_runs = 0;
+  if (++board->windows % WINDOWS_PER_TRIAL == 1)
+    board->is_alone = !is_alone && shortest[0] < board->meetings * MOST_US_PER_MEETING * ticks_per_us();
+  else if (is_trial) board->is_alone = shortest[1] && shortest[1] < shortest[0];
+  if (board->windows % WINDOWS_PER_TRIAL == 1 && !is_alone) shortest[1] = 0;
+}
+
+static void run_alone(global Board* board) {
+  if (board->tallies) SET(board->last_tick, ticks());
+  run_stretch(board, board->scratch, 0, UINT_MAX);
+}
+
 // Begins a run and works until it ends. Or else gives true at once: the host then launches WORKERS groups to
 // HELP and calls again. With only one parameter, the compiler has no reason to change how it is called.
 __attribute__((used, noinline)) static int lead(global Board* board) {
   if (WORKERS == 1) {
-    begin_run(board);
-    work(board, 0);
+    run_alone(board);
     return false;
   }
-  SET(board->leaders_core, this_core());
-  SET(*board->latest, (ulong)board);
-  if (!board->is_resuming) {
+  if (!board->is_alone) {
+    SET(board->leaders_core, this_core());
+    SET(*board->latest, (ulong)board);
+  }
+  if (!board->is_alone && !board->is_resuming) {
     const bool wants = wants_helpers(board);
     begin_run(board);
     board->is_resuming = wants && has_empty_seat(board) && SWAP(board->helpers_coming, 0, WORKERS);
@@ -43,8 +70,10 @@ __attribute__((used, noinline)) static int lead(global Board* board) {
   }
   board->is_resuming = false;
   board->last_start = ticks();
-  work(board, 0);
-  __atomic_store_n(&board->last_end, ticks(), __ATOMIC_RELAXED);
+  if (board->is_alone) run_alone(board);
+  else board->meetings = work(board, 0);
+  board->last_end = ticks();
+  if (!board->tallies) learn(board, board->last_end - board->last_start);
   return false;
 }
 

@@ -42,12 +42,13 @@ static void tally(global Board* board, uint step, uint tiles) {
   __sync_fetch_and_add(&board->tallies[step].tiles, tiles);
 }
 
-// Gives the step that follows the stretch.
-ONCE uint run_stretch(global Board* board, global uchar* scratch, uint step) {
-  for (TableRow row; (row = board->steps[step]).tiles == 1;) {
+// Runs steps up to the end, or up to one of more tiles than `most_tiles`, and gives that one's number.
+ONCE uint run_stretch(global Board* board, global uchar* scratch, uint step, uint most_tiles) {
+  for (TableRow row; (row = board->steps[step]).tiles && row.tiles <= most_tiles;) {
     global ulong* buffers = board->buffers + row.first_buffer;
-    if (row.function != JUMP) call(row.function, 0, scratch, buffers);
-    tally(board, step, 1);
+    AS_WRITTEN for (uint tile = 0; row.function != JUMP && tile < row.tiles; tile++)
+      call(row.function, tile, scratch, buffers);
+    tally(board, step, row.tiles);
     step = row.function == JUMP && *(global int*)*buffers ? row.jumps_to : step + 1;
   }
   return step;
@@ -63,7 +64,7 @@ static uint run_share(global Board* board, global uchar* scratch, Position at, u
     const ulong seen = PEEK(board->claimed[owner]);
     ticket = seen > start ? seen : start;
     if (ticket >= stop || !SWAP(board->claimed[owner], seen, ticket + 1)) continue;
-    if (row.tiles == 1) publish(board, stop, run_stretch(board, scratch, at.step));
+    if (row.tiles == 1) publish(board, stop, run_stretch(board, scratch, at.step, 1));
     else call(row.function, ticket - at.ticket, scratch, board->buffers + row.first_buffer);
     ticket++, count++;
   }
@@ -77,12 +78,14 @@ ONCE void begin_run(global Board* board) {
   ADD(board->runs, 1);
 }
 
-ONCE void work(global Board* board, uint worker) {
+// Gives how many times the workers had to meet.
+ONCE uint work(global Board* board, uint worker) {
+  uint meetings = 0;
   global uchar* scratch = board->scratch + worker * board->scratch_bytes;
   ulong own_done = PEEK(board->done[worker]);
   bool is_owner_away = false;
   Position at = latest_position(board, tiles_done(board));
-  for (uint tiles; (tiles = board->steps[at.step].tiles);) {
+  for (uint tiles; (tiles = board->steps[at.step].tiles); meetings++) {
     ulong idle_since = ticks();
     const uint patience = !idle_since || (is_owner_away && tiles > 1) ? 0 : US_BEFORE_STEALING;
     uint visited = 0, stolen = 0;
@@ -103,4 +106,5 @@ ONCE void work(global Board* board, uint worker) {
     if (tiles >= WORKERS) is_owner_away = stolen * WORKERS >= tiles;
     at = tiles == 1 ? latest_position(board, at.ticket) : (Position){at.ticket + tiles, at.step + 1};
   }
+  return meetings;
 }
