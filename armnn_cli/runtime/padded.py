@@ -1,6 +1,7 @@
 """Runs inputs of a free length on a plan for a longer one, which other lengths share."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -48,18 +49,16 @@ class PaddedPlans:
 
     def get(self, shapes: Shapes) -> PaddedPlan | None:
         """None if the shapes need a plan of their own."""
-        try:
+        with suppress(KeyError):
             return self._by_shapes[shapes]
-        except KeyError:
-            with self._model.planning, memory_errors(), self._model.network.file.reading():
-                try:
-                    padded = self._make(shapes)
-                except CannotPad:
-                    padded = None
-                if len(self._by_shapes) == MAX_LENGTHS:
-                    self._by_shapes = {}
-                self._by_shapes[shapes] = padded
-                return padded
+        padded = None
+        with self._model.planning, memory_errors(), self._model.network.file.reading():
+            with suppress(CannotPad):
+                padded = self._make(shapes)
+            if len(self._by_shapes) == MAX_LENGTHS:
+                self._by_shapes = {}
+            self._by_shapes[shapes] = padded
+        return padded
 
     @seldom_collected()
     def _make(self, shapes: Shapes) -> PaddedPlan | None:
