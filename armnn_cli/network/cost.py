@@ -5,7 +5,7 @@ included, and nothing else does. They are the model's, so a backend's shortcut d
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from armnn_cli.network.graph import Layer
 from armnn_cli.network.tensor import Tensor
@@ -33,15 +33,21 @@ def stored_bytes(tensor: Tensor) -> int:
     return 0 if tensor.dynamic else _bytes_of(tensor.size, tensor)
 
 
-def traffic(layers: Sequence[Layer]) -> int:
-    """The least bytes that the layers read and write when run as one: what they pass on inside is free."""
-    written = {tensor for layer in layers for tensor in layer.outputs}
+def traffic(layers: Sequence[Layer], in_place: Container[Layer] = ()) -> int:
+    """The least bytes that the layers read and write when run as one: what they pass on inside is free.
+
+    The updates that are `in_place` touch only their slices.
+    """
+    written = {tensor: stored_bytes(tensor) for layer in layers for tensor in layer.outputs}
     read: dict[Tensor, int] = {}
     for layer in layers:
-        for tensor in layer.given_inputs:
+        is_in_place = layer in in_place
+        for tensor in layer.given_inputs[is_in_place:]:
             read[tensor] = max(read.get(tensor, 0), _bytes_read(layer, tensor))
+        if is_in_place:
+            written[layer.output] = stored_bytes(layer.inputs[1])
     incoming = sum(size for tensor, size in read.items() if tensor not in written)
-    return incoming + sum(stored_bytes(tensor) for tensor in written if tensor not in read)
+    return incoming + sum(size for tensor, size in written.items() if tensor not in read)
 
 
 def _bytes_of(count: int, tensor: Tensor) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.network import Layer, Tensor, cost
-from armnn_cli.optimizer import ControlLayer
+from armnn_cli.network.control import VARIABLE_OPS, ControlLayer
 from armnn_cli.profiling import roofline
 from armnn_cli.profiling.accounting import module_paths, operator_of, operators_of
 from armnn_cli.profiling.grouping import connected_groups, grouped
@@ -31,6 +31,7 @@ class _Series:
 class Collector:
     def __init__(self, assignment: Assignment) -> None:
         self._network, self._modules = assignment.network, module_paths(assignment)
+        self._inputs = set(assignment.graph.inputs)
         self._series: dict[Hashable, _Series] = {}
         self._typical = Trace(total_ns=math.inf)
         self.totals_ms: list[float] = []
@@ -91,12 +92,14 @@ class Collector:
     def _row(self, part: Part, events: list[TracedEvent], calls: int, ceilings: Ceilings | None) -> Row:
         layers = tuple(dict.fromkeys(layer for event in events for layer in event.layers))
         main = max(layers, key=lambda layer: (cost.macs(layer), layer.op not in LIGHT_OPS))
+        # On a device, variables are only names for its buffers, and ride along with any step.
+        working = [layer for layer in layers if layer.op not in VARIABLE_OPS] or layers
         if isinstance(main, ControlLayer):
             calls, size = 1, 0  # Its events are what goes on between those of its subgraphs.
         else:
-            size = _bytes_moved(part.bytes, layers, calls)
+            size = self._bytes_moved(part.bytes, working, calls)
         macs = calls * sum(map(cost.macs, layers))
-        inputs, outputs = _border(layers)
+        inputs, outputs = _border(working)
         dtype = _working_type(main)
         bound, ceiling_ms = None, None
         if ceilings:
@@ -120,11 +123,14 @@ class Collector:
             layer=main,
         )
 
-
-def _bytes_moved(reported: int, layers: Sequence[Layer], calls: int) -> int:
-    """A backend reports the whole of each buffer that a step is given, however little of it is read."""
-    least = calls * cost.traffic(layers)
-    return min(reported, least) if reported and any(map(cost.reads_in_part, layers)) else reported or least
+    def _bytes_moved(self, reported: int, layers: Sequence[Layer], calls: int) -> int:
+        """A backend reports the whole of each buffer that a step is given, however little of it is used."""
+        if not reported:
+            return calls * cost.traffic(layers)
+        updates = (layer for layer in layers if layer.op == "DYNAMIC_UPDATE_SLICE" and not layer.dynamic)
+        in_place = [layer for layer in updates if layer.inputs[0] not in self._inputs]
+        is_partial = in_place or any(map(cost.reads_in_part, layers))
+        return min(reported, calls * cost.traffic(layers, in_place)) if is_partial else reported
 
 
 def _border(layers: Sequence[Layer]) -> tuple[list[Tensor], list[Tensor]]:

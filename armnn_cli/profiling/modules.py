@@ -6,6 +6,7 @@ scopes between slashes. TensorFlow's scopes are layers' names and end with the o
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
 
@@ -27,7 +28,10 @@ class ModulePaths:
     """The paths of one model's layers, without the scopes that they all share."""
 
     def __init__(self, layers: Iterable[Layer]) -> None:
-        self._scopes = {layer: _scopes(_own_name(layer)) for layer in layers}
+        merged = {layer: _merged_names(layer.name) for layer in layers}
+        uses = Counter(name for layer, names in merged.items() if cost.has_macs(layer) for name in set(names))
+        self._names = {layer: _own_name(layer, names, uses) for layer, names in merged.items()}
+        self._scopes = {layer: _scopes(name) for layer, name in self._names.items()}
         scoped = [scopes for scopes in self._scopes.values() if scopes]
         self._has_scopes = bool(scoped)
         self._shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*scoped, strict=False))))
@@ -36,7 +40,7 @@ class ModulePaths:
         """A name without scopes, such as that of an output, is a module of its own."""
         if scopes := self._scopes[layer]:
             return scopes[self._shared :][:MAX_DEPTH] or scopes[-1:]
-        name = _own_name(layer) or layer.op
+        name = self._names[layer] or layer.op
         return (name,) if self._has_scopes else tuple(_DOT_BEFORE_NAME.split(name, MAX_DEPTH - 1))
 
     def of_fused(self, main: Layer, layers: Iterable[Layer]) -> ModulePath:
@@ -52,12 +56,15 @@ def short_name(name: str, module: ModulePath) -> str:
     return name if len(name) <= MAX_PLAIN_NAME else ".".join(module)
 
 
-def _own_name(layer: Layer) -> str:
-    """The first of the merged names; for a product, the one that held its weights, if that shows."""
-    names = _merged_names(layer.name)
+def _own_name(layer: Layer, names: list[str], uses: Counter[str]) -> str:
+    """The first of the merged names; for a product, the one that held its weights, if that shows.
+
+    Products that share an input also share the name of the first of them, so the rarest is its own.
+    """
     if cost.has_macs(layer) and (weights := layer.optional(1)) and weights.data is not None:
         of_weights = _products(_merged_names(weights.name))
-        names = (of_weights if len(of_weights) == 1 else _products(names)) or names
+        if products := of_weights if len(of_weights) == 1 else _products(names):
+            return min(products, key=uses.__getitem__)
     return names[0]
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from armnn_cli.network import Layer
+from armnn_cli.network import Layer, Tensor
 from armnn_cli.profiling.modules import ModulePaths
 from armnn_cli.reports.tree import folded_names
 from tests.cli.helpers import records, succeed
@@ -42,6 +42,14 @@ def test_a_product_is_named_after_its_weights_and_not_what_was_folded_into_it(tm
     content = model.build(model.op("FULLY_CONNECTED", [x, kernel, None], tensor(name=name)))
     (record,) = records(models.saved(tmp_path, content), "--info")
     assert [layer["module"] for layer in record["layers"]] == ["norm", "k_proj"]
+
+
+@pytest.mark.parametrize("merged", [["q", "q k", "q k v"], ["q", "k q", "v q"]])
+def test_products_of_one_input_have_the_names_that_they_do_not_share(merged):
+    names = [";;".join(f"a.Top/nn.Linear_{each}" for each in text.split()) for text in merged]
+    weights = [Tensor(name, np.dtype("f"), data=np.zeros(1)) for name in names]
+    layers = [Layer("FULLY_CONNECTED", [each, each], [], name=each.name) for each in weights]
+    assert [ModulePaths(layers)[layer] for layer in layers] == [("q",), ("k",), ("v",)]
 
 
 def test_only_the_numbers_that_count_a_series_are_folded():
@@ -86,6 +94,17 @@ def test_a_look_up_is_not_charged_its_whole_table(tmp_path, cpu_device):
     path = models.saved(tmp_path, model.build(rows))
     (record,) = records(path, "--profile", "-I", 1, "-c", "CpuAcc", "--device", cpu_device)
     assert [layer["bytes"] for layer in record["layers"]] == [4 * (2 + 16 + 16)]
+
+
+def test_an_update_of_state_is_charged_only_its_slice(tmp_path, cpu_device):
+    model = ModelBuilder()
+    cache, row, place = model.input((4096, 16), name="old"), model.input((1, 16)), model.input((2,), "int32")
+    updated = model.op("DYNAMIC_UPDATE_SLICE", [cache, row, place], tensor((4096, 16), name="new"))
+    path = models.saved(tmp_path, model.build(updated, model.op("EXP", [row])))
+    on_device = ["-c", "CpuAcc", "--device", cpu_device, "--profile", "-I", 2]
+    (copying,), (in_place,) = records(path, *on_device), records(path, *on_device, "--feedback", "new=old")
+    assert sum(each["bytes"] for each in copying["layers"]) >= 2 * 4096 * 16 * 4
+    assert sum(each["bytes"] for each in in_place["layers"]) < 1000
 
 
 def test_weights_that_tensors_share_count_once(tmp_path):

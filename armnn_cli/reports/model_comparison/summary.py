@@ -78,7 +78,7 @@ def rounding_note(comparison: ModelComparison) -> str:
         for output in worst_first(comparison.outputs)
         if output.sqnr_db is not None and output.asymmetric_sqnr_db is not None
     ]
-    for output, gain in changes:
+    for output, gain in changes[:1]:
         if abs(gain) >= NOTABLE_GAIN_DB:
             return (
                 "These figures are for float inputs that are rounded symmetrically, as the file says. On "

@@ -58,7 +58,10 @@ def _layers(layers: Sequence[LayerError], width: int, grouping: str, lines: int)
         rows = [[layer.title, *summary.layer_figures([layer]), layer.short_name] for layer in layers]
         return headed_table(["Layers", *summary.LAYER_HEADINGS, "name"], rows, "*>>>>>*", width)
     if grouping == "module":
-        groups = outline(module_tree(layers, folds=False), min(lines, MODULES_SHOWN), _own_noise)
+        modules = module_tree(layers, folds=False)
+        if len(modules) > MODULES_SHOWN:  # Each output of a cache is a module of its own.
+            modules = [each for each in modules if len(each.items) > 1 or _own_noise(each.items)] or modules
+        groups = outline(modules, min(lines, MODULES_SHOWN), _own_noise)
     else:
         groups = list(grouped(layers, lambda layer: layer.family).items())
     rows = [[title, f"{len(members):,}", *summary.layer_figures(members)] for title, members in groups]
