@@ -205,6 +205,9 @@ def test_code_for_other_processors(name, monkeypatch):
         layers.model = model
         outputs.append(block(layers, layers.input(1, 58, 14, 5), 5, 32))
         outputs.append(layers.conv(layers.input(1, 9, 9, 3), (19, 3, 3, 3), stride=2))
+        if dtype == "int8":
+            outputs.append(layers.op("BATCH_MATMUL", [layers.input(2, 13, 21), layers.input(2, 21, 19)]))
+            outputs[-1].scale = 0.5
     assert_matches_litert(model.build(*outputs), compute=["CpuAcc"])
 
 

@@ -82,8 +82,9 @@ class Convolver:
             return self._rows(source, origin + block_start(block, product.rows, self._pixels), group)
 
         with self._groups(code, tile) as group:
-            needs_row_sums = self.weights.uncorrected_zero_point != 0
-            row_sums = RowSums(code, product, self.weights, group, rows_of) if needs_row_sums else None
+            weights, row_sums = self.weights, None
+            if zero_point := weights.uncorrected_zero_point:
+                row_sums = RowSums(code, product, weights.loops, weights.run, zero_point, group, rows_of)
             with counting(code, self._grid[1], tile.panels) as panel, self._parts(code, group) as part:
                 first, last = part.ends(product.rows, self._pixels)
                 corner = (origin + first, self.weights.first_channel(panel))

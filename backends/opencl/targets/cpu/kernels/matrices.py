@@ -2,6 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, reduce
+from operator import or_
+
+import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import c_type
 from armnn_cli.backends.opencl.codegen.linker import Step
@@ -10,6 +14,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     Buffer,
     Expr,
     apply,
+    cast,
     const,
     lanes,
     select,
@@ -30,6 +35,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     vector_width,
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
+from armnn_cli.backends.opencl.targets.cpu.kernels.row_sums import RowSums
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -47,14 +53,34 @@ def matrix_step(stage: MatrixProduct, processor: Processor) -> Step:
     return _Multiplier(stage, processor).step()
 
 
+def _operand_type(stage: MatrixProduct, processor: Processor) -> np.dtype:
+    if stage.accumulator.type == "float":
+        return FLOAT
+    quad_type, spans = (
+        processor.instructions.quad_type,
+        (side.high - side.low for side in (stage.left, stage.right)),
+    )
+    return quad_type if quad_type is not None and max(spans) < 256 else SHORT
+
+
 class _Multiplier:
+    """Integer operands are moved into bytes if they fit. Sums of rows and of columns make up for that."""
+
     def __init__(self, stage: MatrixProduct, processor: Processor) -> None:
         self._stage, self._processor, self._code = stage, processor, CpuEmitter(processor)
         self._shape = (*stage.shape[1:], stage.depth.extent)
-        self._product = Product.fitting(
-            processor, FLOAT if stage.accumulator.type == "float" else SHORT, self._shape
-        )
-        self._words = ceil_div(stage.depth.extent, self._product.pack)
+        dtype = _operand_type(stage, processor)
+        self._product = Product.fitting(processor, dtype, self._shape)
+        self._word = variable("word", ceil_div(stage.depth.extent, self._product.pack))
+        self._left_offset = self._right_offset = 0
+        if dtype.itemsize == 1:
+            self._left_offset, self._right_offset = (
+                int(np.iinfo(dtype).min) - stage.left.low,
+                -128 - stage.right.low,
+            )
+            self._stage = replace(
+                stage, left=stage.left + self._left_offset, right=stage.right + self._right_offset
+            )
 
     def step(self) -> Step:
         code, product, batches = self._code, self._product, self._stage.shape[0]
@@ -69,27 +95,40 @@ class _Multiplier:
         with counting(code, pieces, share(code.let("tile", tiles), tiles, pieces)) as piece:
             batch, number = unflatten(piece, (batches, cut.tiles))
             tile = cut.tile(code, number)
-            left = self._left(batch, tile)
+            rows_of, row_sums = partial(self._rows, self._left(batch, tile)), None
+            if self._right_offset:
+                row_sums = RowSums(code, product, [self._word], depth, self._right_offset, tile, rows_of)
             with counting(code, grid[1], tile.panels) as panel:
                 column = block_start(panel, product.columns, columns)
                 right = self._pack_right(batch, column)
+                starts = self._starts(right)
                 with counting(code, grid[0], tile.blocks) as block:
-                    self._block(left, right, (batch, block_start(block, product.rows, rows), column))
+                    sums = product.emit(code, starts, rows_of(block), right, [self._word])
+                    origin = (batch, block_start(block, product.rows, rows), column)
+                    self._finish(row_sums.corrected(block, sums) if row_sums else sums, origin)
         return Step(code, tiles, self._stage.layers, "matrix product")
 
-    def _block(self, left: "_Rows", right: Buffer, origin: tuple[Expr, Expr, Expr]) -> None:
-        product, width = self._product, self._processor.lanes
-        word = variable("word", self._words)
-        buffer, start_of = left
-        rows = Operand(
-            buffer, [start_of(origin[1] + row) + word * product.pack for row in range(product.rows)]
+    def _rows(self, left: "_Rows", block: Expr) -> Operand:
+        product, (buffer, start_of) = self._product, left
+        top = block_start(block, product.rows, self._shape[0])
+        return Operand(
+            buffer, [start_of(top + row) + self._word * product.pack for row in range(product.rows)]
         )
-        vectors = [
-            (word * product.columns + vector * width) * product.pack for vector in range(product.vectors)
-        ]
-        sums = product.emit(
-            self._code, [const(0, product.type)] * product.vectors, rows, Operand(right, vectors), [word]
+
+    def _starts(self, right: Operand) -> list[Expr]:
+        """What the sums of a panel start from, by vector."""
+        product = self._product
+        zeros = [const(0, product.type)] * product.vectors
+        if not self._left_offset:
+            return zeros
+        ones = Buffer.constant(np.ones(self._word.extent * product.pack, product.dtype))
+        (sums,) = product.emit(
+            self._code, zeros, Operand(ones, [self._word * product.pack]), right, [self._word]
         )
+        return [(total - self._shape[2] * self._right_offset) * -self._left_offset for total in sums]
+
+    def _finish(self, sums: list[list[Expr]], origin: tuple[Expr, Expr, Expr]) -> None:
+        product = self._product
         used = min(product.columns, self._shape[1])
         epilogue = Epilogue(
             self._code, self._stage, origin, (product.rows, product.columns), (product.rows, used)
@@ -119,23 +158,32 @@ class _Multiplier:
             )
         return band, lambda row: (row - top) * depth
 
-    def _pack_right(self, batch: Expr, first_column: Expr) -> Buffer:
-        code, stage, product = self._code, self._stage, self._product
-        panel = code.scratch(self._words * product.columns * product.pack, product.dtype)
+    def _pack_right(self, batch: Expr, first_column: Expr) -> Operand:
+        code, stage, product, word = self._code, self._stage, self._product, self._word
+        panel = code.scratch(word.extent * product.columns * product.pack, product.dtype)
         used = min(product.columns, self._shape[1])
         width = vector_width(used)
-        with counting(code, self._words) as word, blocks(code, used, width) as column:
+        with counting(code, word.extent) as turn, blocks(code, used, width) as column:
             position = {stage.axes[0]: batch, stage.axes[2]: first_column + column + lanes(width)}
-            value = substitute(stage.right, {**position, stage.depth: word * product.pack})
-            if product.pack == 2:
-                last = stage.depth.extent - 1
-                second = substitute(stage.right, {**position, stage.depth: apply("min", word * 2 + 1, last)})
-                value = (value & 0xFFFF) | (select(word * 2 < last, second, 0) << 16)
-            index = (word * product.columns + column) * product.pack
-            code.line(
-                f"{code.memory(panel, index, c_type(product.type, width))} = {code.value(value, width)};"
+            value = self._packed(substitute(stage.right, position), turn * product.pack)
+            place = code.memory(
+                panel, (turn * product.columns + column) * product.pack, c_type(value.type, width)
             )
-        return panel
+            code.line(f"{place} = {code.value(value, width)};")
+        firsts = range(0, product.columns, self._processor.lanes)
+        return Operand(panel, [(word * product.columns + first) * product.pack for first in firsts])
+
+    def _packed(self, right: Expr, first: Expr) -> Expr:
+        """A turn's values as one word, with zeros past the end of the depth."""
+        product, depth = self._product, self._stage.depth
+        if product.pack == 1:
+            return substitute(right, {depth: first})
+        bits, parts = 8 * product.dtype.itemsize, []
+        for place in range(product.pack):
+            value = substitute(right, {depth: apply("min", first + place, depth.high)})
+            value = select(first + place <= depth.high, value, 0) & (2**bits - 1)
+            parts.append(cast(value, product.kernel.word) << (place * bits))
+        return reduce(or_, parts)
 
 
 _Rows = tuple[Buffer, Callable[[Expr], Expr]]

@@ -13,7 +13,6 @@ from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, const, load
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import counting
-from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Tile
 
@@ -25,22 +24,24 @@ class RowSums:
         self,
         code: CpuEmitter,
         product: Product,
-        weights: PackedWeights,
+        loops: Sequence[Expr],
+        run: int,
+        zero_point: int,
         tile: Tile,
         rows_of: Callable[[Expr], Operand],
     ) -> None:
-        """`rows_of` gives the activations of a block, by its number."""
+        """The last of `loops` covers `run` values. `rows_of` gives the activations of a block."""
         self._rows, (self._first_block, end) = product.rows, tile.blocks
         self._corrections = code.scratch(tile.most_blocks * product.rows, np.dtype(np.int32))
         # The sums are a product with weights of one, or of zero where a run of weights is padded.
-        word, width = weights.loops[-1], product.processor.lanes
-        is_used = np.arange(word.extent * product.pack).reshape(-1, 1, product.pack) < weights.run
+        word, width = loops[-1], product.processor.lanes
+        is_used = np.arange(word.extent * product.pack).reshape(-1, 1, product.pack) < run
         table = Buffer.constant(is_used.repeat(width, axis=1).astype(np.int8))
         ones = Operand(table, [word * width * product.pack])
         with counting(code, end.high, tile.blocks) as block:
-            sums = replace(product, vectors=1).emit(code, [const(0)], rows_of(block), ones, weights.loops)
+            sums = replace(product, vectors=1).emit(code, [const(0)], rows_of(block), ones, loops)
             for row, (total,) in enumerate(sums):
-                correction = code.let(f"{code.value(total)}.x") * -weights.uncorrected_zero_point
+                correction = code.let(f"{code.value(total)}.x") * -zero_point
                 code.store(Store(self._corrections, self._index(block, row), correction))
 
     def corrected(self, block: Expr, sums: Sequence[Sequence[Expr]]) -> list[list[Expr]]:
