@@ -4,6 +4,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
 
 from armnn_cli.network import mapped_file
 from armnn_cli.network.model_file import ModelFile
@@ -111,6 +114,8 @@ class Network:
     """By graph."""
     weight_bytes: int = 0
     """What the constants take in the file, in which several tensors may share one buffer."""
+    widened: WeakValueDictionary[Tensor, np.ndarray] = field(default_factory=WeakValueDictionary, repr=False)
+    """Float16 and quantized constants as float32, which all plans that need them share."""
 
     @cached_property
     def composites(self) -> dict[tuple[int, int], str]:

@@ -23,7 +23,7 @@ class ConstantFolder:
     """Folds with the reference kernels, so that the result is the one that a run would give."""
 
     def __init__(self, network: Network, options: BackendOptions) -> None:
-        self._options = options
+        self._options, self._widened = options, network.widened
         read = {tensor for graph in network.graphs for layer in graph.layers for tensor in layer.inputs}
         constant_bytes = sum(tensor.nbytes for tensor in read if tensor.data is not None)
         # Without a bound on the sum, a chain of small steps could grow without end. Weights may take two.
@@ -44,6 +44,10 @@ class ConstantFolder:
         if _dequantizes_large_matrix(layer):
             layer.output.data = DequantizedArray(layer.inputs[0]).as_data()
             return True
+        is_widening = layer.op == "DEQUANTIZE" and layer.output.dtype == np.float32
+        if is_widening and (known := self._widened.get(layer.inputs[0])) is not None:
+            layer.output.data = known
+            return True
         from armnn_cli.backends.reference import prepare  # Most models have nothing to fold.
 
         try:
@@ -53,6 +57,8 @@ class ConstantFolder:
         for tensor, result in zip(layer.outputs, results, strict=True):
             tensor.data = np.asarray(result, tensor.dtype, order="C")
             tensor.shape, tensor.dynamic = tensor.data.shape, False
+            if is_widening:
+                self._widened[layer.inputs[0]] = tensor.data
         return True
 
     def _affordable(self, layer: Layer) -> bool:

@@ -1,6 +1,6 @@
 """A linked program: its functions, the calls of them in order, and where each buffer is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -64,6 +64,8 @@ class Constant:
     nbytes: int
     fill: Callable[[np.ndarray], None] | None = field(default=None, repr=False)
     name: str = ""
+    origin: Hashable = None
+    """Where in the model's file they are, if they are a plain copy. They need then be made only once."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Steps to one program: equal code is shared, and every buffer gets its address."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -23,6 +23,7 @@ from armnn_cli.backends.opencl.ir.control import Control, Jump, Label
 from armnn_cli.backends.opencl.ir.expr import Buffer
 from armnn_cli.backends.opencl.ir.stages import Port, Program
 from armnn_cli.network import Layer
+from armnn_cli.network.mapped_file import file_behind
 from armnn_cli.network.memory import Block, place
 
 _FEWEST_SHARED_BYTES = 32 << 10
@@ -120,9 +121,16 @@ def _constants(buffers: Sequence[Buffer]) -> tuple[list[Constant], dict[Buffer, 
     constants: list[Constant] = []
     addresses: dict[Buffer, Address] = {}
     for part, (offsets, size) in enumerate(map(_end_to_end, groups)):
-        constants.append(Constant(size, partial(_fill, offsets)))
+        constants.append(Constant(size, partial(_fill, offsets), origin=_origin(*offsets) if part else None))
         addresses |= {buffer: ("weights", offset, part) for buffer, offset in offsets.items()}
     return constants, addresses
+
+
+def _origin(buffer: Buffer) -> Hashable:
+    data = buffer.data
+    if not isinstance(data, np.ndarray) or file_behind(data) is None:
+        return None
+    return data.ctypes.data, data.shape, data.strides, data.dtype.str
 
 
 def _fill(offsets: Mapping[Buffer, int], memory: np.ndarray) -> None:

@@ -5,17 +5,14 @@ import mmap
 import numpy as np
 
 from armnn_cli.network.lazy_arrays import PackedArray
+from armnn_cli.network.mapped_file import file_behind
 
 _FEWEST_BYTES = 1 << 16
 
 
 def release_pages(array: np.ndarray) -> None:
-    """If the array views a file that is mapped read-only, drop its pages. Reading it brings them back."""
-    owner: object = array.packed if isinstance(array, PackedArray) else array
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if array.nbytes < _FEWEST_BYTES or not isinstance(owner, mmap.mmap) or not hasattr(mmap, "MADV_DONTNEED"):
-        return
-    if memoryview(owner).readonly:
+    """If the array views a mapped file, drop its pages. Reading it brings them back."""
+    file = file_behind(array.packed if isinstance(array, PackedArray) else array)
+    if file is not None and array.nbytes >= _FEWEST_BYTES and hasattr(mmap, "MADV_DONTNEED"):
         # All of them, since the system maps more around each page than was asked for.
-        owner.madvise(mmap.MADV_DONTNEED)
+        file.madvise(mmap.MADV_DONTNEED)

@@ -22,6 +22,8 @@ def save_image(key: str, image: Image, layers: Sequence[Layer]) -> None:
             return positions[value]
         if isinstance(value, Port):
             return [value.buffer.size, value.buffer.dtype.name, value.shape, value.dtype.name]
+        if isinstance(value, Constant):
+            return {"nbytes": value.nbytes, "name": value.name}
         return vars(value)
 
     cache.write(f"image {key}", json.dumps(image, default=plain).encode())

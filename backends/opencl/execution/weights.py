@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
@@ -52,6 +52,8 @@ class WeightStore(Generic[Memory]):
         """`most_bytes` is the limit of the device on one allocation."""
         self._upload, self._room = upload, most_bytes - ALIGNMENT
         self._homes: weakref.WeakValueDictionary[str, Segment[Memory]] = weakref.WeakValueDictionary()
+        self._names: dict[Hashable, str] = {}
+        """By the constants' origins."""
         self._lock = threading.Lock()
 
     def place(self, image: Image, keep_on_disk: bool = True) -> PlacedImage[Memory]:
@@ -59,9 +61,13 @@ class WeightStore(Generic[Memory]):
         files = WeightFiles(sum(constant.nbytes for constant in image.constants))
         with self._lock:
             homes = dict(self._homes)
+            for constant in image.constants:
+                if constant.fill and self._names.get(constant.origin) in homes:
+                    constant.fill, constant.name = None, self._names[constant.origin]
             missing = [constant for constant in image.constants if constant.name not in homes]
             for group in self._groups(missing):
                 self._add_segment(group, homes, files, keep_on_disk)
+            self._names |= {each.origin: each.name for each in image.constants if each.origin}
         files.trim()
         segments = list(dict.fromkeys(homes[constant.name] for constant in image.constants))
         places = [

@@ -34,7 +34,6 @@ _CORES_THAT_SATURATE_MEMORY = 6
 _CYCLES_PER_DOT_PRODUCT = 18
 _STEP_CYCLES = 2000
 _MOST_PRESCALED_DEPTH = 128
-_SHORTEST_DOT_PRODUCT = 256
 
 
 def plan_steps(program: Program, processor: Processor, options: BackendOptions) -> list[Step | Control]:
@@ -83,8 +82,6 @@ class _Planner:
             position += 1
 
     def _step(self, stage: Stage) -> Step:
-        if isinstance(stage, Convolution) and _is_dot_product(stage):
-            return map_step(stage, self._processor)
         if isinstance(stage, Convolution) and (dtype := unpacked_type(stage, self._processor)):
             return unpacking_step(stage, dtype, self._processor, self._from_memory)
         if isinstance(stage, Convolution) and _is_thin(stage, self._processor.lanes):
@@ -159,14 +156,11 @@ class _Planner:
 
 def _is_thin(stage: Convolution, lanes: int) -> bool:
     """With so few filters that vectors do better along the depth, despite a sum across lanes for each."""
-    is_plain = stage.accumulator.type == "float" and not stage.block_scales and stage.groups == 1
+    # Integers have dot-product instructions, so they gain only where the outputs are very few.
+    gains = stage.accumulator.type == "float" or math.prod(stage.shape) <= 2
+    is_plain = gains and not stage.block_scales and stage.groups == 1
     cycles = stage.shape[1] * (stage.depth / lanes + _CYCLES_PER_DOT_PRODUCT)
     return is_plain and stage.input_channels % lanes == 0 and cycles < stage.depth / 2
-
-
-def _is_dot_product(stage: Convolution) -> bool:
-    """With one or two outputs, vectors along the channels would be nearly empty. They go along the depth."""
-    return math.prod(stage.shape) <= 2 and stage.depth >= _SHORTEST_DOT_PRODUCT and not stage.block_scales
 
 
 def _slides(stage: Window) -> bool:
