@@ -82,18 +82,20 @@ class GpuEmitter(Emitter):
         """Combine the values of `count` threads that are `stride` apart, through local memory."""
         vector, size = c_type(type, width), self.machine.group_size
         self.uses_local_memory = True
-        slots = [f"((local {vector}*)shared + {index * size})" for index in range(len(values))]
+        # Mesa 22 reads zero where all threads load the same 64 bits.
+        stored = c_type("int", 2 * width) if type in ("long", "double") else vector
+        slots = [f"((local {stored}*)shared + {index * size})" for index in range(len(values))]
         first = self.value(self.thread // (stride * count) * (stride * count))
         self.barrier()
         for slot, value in zip(slots, values, strict=True):
-            self.line(f"{slot}[{self.value(self.thread)}] = {value};")
+            self.line(f"{slot}[{self.value(self.thread)}] = as_{stored}(({vector})({value}));")
         self.barrier()
         totals, other = [self.fresh_name("total") for _ in values], variable("other", count)
         for total, slot in zip(totals, slots, strict=True):
-            self.line(f"{vector} {total} = {slot}[{first}];")
+            self.line(f"{vector} {total} = as_{vector}({slot}[{first}]);")
         with self.loop(other, start="1"):
             for total, slot in zip(totals, slots, strict=True):
-                pair = [total, f"{slot}[{first} + {self.value(other * stride)}]"]
+                pair = [total, f"as_{vector}({slot}[{first} + {self.value(other * stride)}])"]
                 self.line(f"{total} = {self.operation(op, pair, type, width)};")
         return totals
 
