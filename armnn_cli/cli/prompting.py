@@ -20,6 +20,11 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def load_language_model(settings: Settings) -> LanguageModel:
+    if settings.profile_outputs:
+        from armnn_cli.reports import formats
+
+        for path in settings.profile_outputs:  # A bad name is refused before the work.
+            formats.writer_for(path, formats.PROFILE_WRITERS)
     with seldom_collected():
         source, compute = model_source(settings.model), list(settings.compute) or None
         return LanguageModel(source, compute, member=settings.member, **settings.backend_options())

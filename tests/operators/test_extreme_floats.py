@@ -39,6 +39,13 @@ def test_layers_with_an_activation_stop_at_the_greatest_float(activation, comput
         np.testing.assert_allclose(got, want, rtol=1e-5)
 
 
+def test_halves_stop_at_their_own_greatest(compute):
+    model, values = ModelBuilder(), np.float16([6e4, -6e4, np.inf, 3])
+    x = model.input(values.shape, "float16")
+    data = model.build(*(model.op(op, [x, x]) for op in ("ADD", "MUL")))
+    np.testing.assert_equal(armnn_cli.load(data, **compute).run(values), litert(data, values))
+
+
 def test_extremes_start_from_the_greatest_float(compute):
     model, values = ModelBuilder(), np.float32([np.inf, -np.inf, 1]).repeat(4).reshape(3, 2, 2, 1)
     x = model.input(values.shape)

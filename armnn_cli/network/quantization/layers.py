@@ -39,8 +39,9 @@ def real_bounds(layer: Layer) -> tuple[float, float] | None:
     bounds = CLAMPS.get(layer.options.get("fused_activation_function", "NONE"))
     is_hybrid = layer.op == "FULLY_CONNECTED" and layer.inputs[1].dtype.kind in "iu"
     saturates = layer.op in _SATURATING and not is_hybrid and layer.options.get("saturates", True)
-    if bounds and saturates and layer.output.dtype == np.float32:
-        return max(bounds[0], -GREATEST_FLOAT), min(bounds[1], GREATEST_FLOAT)
+    if bounds and saturates and layer.output.dtype.name in ("float32", "float16"):
+        greatest = float(np.finfo(layer.output.dtype).max)
+        return max(bounds[0], -greatest), min(bounds[1], greatest)
     return bounds
 
 
