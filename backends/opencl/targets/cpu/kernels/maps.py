@@ -26,10 +26,12 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     block_start,
     ceil_div,
     counting,
+    looping,
     share,
     snug_width,
     vector_width,
 )
+from armnn_cli.backends.opencl.targets.cpu.kernels.row_passes import is_row_wise, row_passes, rows_per_group
 from armnn_cli.backends.opencl.targets.cpu.kernels.store_loops import store_loop
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -58,7 +60,10 @@ class _Nest:
 
 
 def map_step(stage: Stage, processor: Processor) -> Step:
-    nest = _cheapest_nest(_reductions_outermost(with_plain_axes(stage.as_map())), processor)
+    plain = _reductions_outermost(with_plain_axes(stage.as_map()))
+    if is_row_wise(plain):
+        return _row_step(plain, processor)
+    nest = _cheapest_nest(plain, processor)
     loops, expressions = nest.stage.axes, nest.stage.expressions
     divisible = _divisible_loops(nest.stage)
     tiles = processor.tile_count(nest.cycles, math.prod(loop.extent for loop in loops[:divisible]))
@@ -84,6 +89,26 @@ def map_step(stage: Stage, processor: Processor) -> Step:
             for store in nest.stage.stores:
                 code.store(store)
     return Step(code, tiles, stage.layers, "vector loop")
+
+
+def _row_step(stage: Map, processor: Processor) -> Step:
+    code, rows = CpuEmitter(processor), _size(stage.axes[:-1])
+    first, slot = variable("first", rows), variable("slot", min(rows_per_group(stage), rows))
+    passes = row_passes(stage, slot, code.scratch, lambda node: _DEAR.get(node.op, 1))
+    nests = [_cheapest_nest(each, processor) for each in passes]
+    tiles = processor.tile_count(rows * sum(nest.cycles for nest in nests), rows)
+    start, stop = share(code.let("tile", tiles), tiles, rows)
+    with code.loop(first, code.value(start), code.value(stop), slot.extent):
+        for nest in nests:
+            with looping(code, slot, (0, apply("min", stop - first, slot.extent))):
+                row = code.let(code.value(first + slot), rows)
+                for axis, position in zip(stage.axes, unflatten(row, stage.shape[:-1]), strict=False):
+                    code.bind(axis, code.value(position))
+                if nest.stage.axes:
+                    store_loop(code, nest.stage.axes[0], nest.stage.shape[0], nest.stage.stores)
+                for store in () if nest.stage.axes else nest.stage.stores:
+                    code.store(store)
+    return Step(code, tiles, stage.layers, "row passes")
 
 
 def _size(axes: Sequence[Expr]) -> int:
@@ -159,10 +184,11 @@ def _reads_in_order(body: Expr, axis: Expr) -> bool:
 def _cycles(stage: Map, processor: Processor) -> float:
     """A rough running time, given that each value is computed in the outermost loop that can."""
     trips = {axis: _size(stage.axes[: depth + 1]) for depth, axis in enumerate(stage.axes)}
+    reduced = {axis for node in _reductions(stage) for axis in node.args[1:]}
     stores = map(with_scalar_guard, stage.stores)
     total = sum(_access_cost(store.index, store.guard, processor) for store in stores) * _size(stage.axes)
     for node in stage.nodes:
-        inner = [free for free in node.free if free not in trips and free.op != "lanes"]
+        inner = [free for free in node.free if free in reduced and free.op != "lanes"]
         total += (
             _cost(node, processor) * max([trips.get(free, 1) for free in node.free], default=1) * _size(inner)
         )
