@@ -95,6 +95,15 @@ def test_a_transposed_result_among_merged_products(dtype, rows):
     assert methods(layers.model.build(first, turned)) == ["matrix product"]
 
 
+@pytest.mark.parametrize("shape", [(1, 5001), (3, 7, 45)])
+def test_rows(shape):
+    model = ModelBuilder()
+    source = model.input(shape)
+    centred = model.op("SUB", [source, model.op("MEAN", [source, [-1]], keep_dims=True)])
+    results = model.op("SOFTMAX", [model.input(shape)], beta=2.0), model.op("L2_NORMALIZATION", [centred])
+    assert set(methods(model.build(*results))) == {"row passes"}
+
+
 def test_no_chains_without_fusion():
     layers = Layers("int8")
     model = layers.model.build(block(layers, layers.input(1, 58, 50, 8), 8, 48))

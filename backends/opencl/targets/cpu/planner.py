@@ -12,8 +12,8 @@ from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels import winograd
+from armnn_cli.backends.opencl.targets.cpu.kernels.attention.masks import Masks
 from armnn_cli.backends.opencl.targets.cpu.kernels.attention.steps import attention_steps, unfused_if_too_wide
-from armnn_cli.backends.opencl.targets.cpu.kernels.attention.visibility import Masks
 from armnn_cli.backends.opencl.targets.cpu.kernels.chain import Chain, window_step
 from armnn_cli.backends.opencl.targets.cpu.kernels.convolution import Convolver, convolution_step
 from armnn_cli.backends.opencl.targets.cpu.kernels.maps import map_step
@@ -45,7 +45,7 @@ def plan_steps(program: Program, processor: Processor, options: BackendOptions) 
 class _Planner:
     def __init__(self, program: Program, processor: Processor, options: BackendOptions) -> None:
         self._processor, self._options = processor, options
-        self._masks = Masks()
+        self._masks = Masks(processor)
         stages = [part for stage in program.stages for part in unfused_if_too_wide(stage)]
         self._stages = [self._prepared(stage) for stage in stages if all(stage.shape)]
         self._uses = Counter(buffer for stage in self._stages for buffer in stage.reads() + stage.writes())

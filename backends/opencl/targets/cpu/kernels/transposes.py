@@ -1,9 +1,9 @@
 """Transposes by shuffles, a square of one register's width at a time."""
 
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, lanes, load
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, lanes, load, substitute, variable
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import counting
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import blocks, counting, vector_width
 
 Matrix = tuple[Buffer, Operand, int]
 """A buffer, the index of the first element, and the distance between rows."""
@@ -33,3 +33,24 @@ def transpose(code: CpuEmitter, source: Matrix, target: Matrix, rows: int, colum
         square = [load(source[0], index(source, down, across, row)) for row in range(width)]
         for row, vector in enumerate(transposed(code, square)):
             code.store(Store(target[0], index(target, across, down, row), vector))
+
+
+def store_transposed(code: CpuEmitter, value: Expr, row: Expr, column: Expr, target: Matrix) -> None:
+    """For any value that runs along `column`. The target needs room for whole vectors of columns.
+
+    The extent of `row` is a multiple of the lanes.
+    """
+    width, (buffer, start, distance) = code.processor.lanes, target
+    pitch, offset = column.extent + -column.extent % width, variable("offset", width)
+    upright = code.scratch(width * pitch, buffer.dtype)
+    with counting(code, row.extent // width) as band:
+        copy_matrix(code, substitute(value, {row: band * width + offset}), offset, column, upright, pitch)
+        transpose(code, (upright, 0, pitch), (buffer, start + band * width, distance), width, pitch)
+
+
+def copy_matrix(code: CpuEmitter, value: Expr, outer: Expr, inner: Expr, to: Buffer, pitch: int) -> None:
+    """Store a value for all of two variables, with vectors along the inner one."""
+    width = vector_width(inner.extent, code.processor.lanes)
+    with code.loop(outer), blocks(code, inner.extent, width) as start:
+        position = start + lanes(width)
+        code.store(Store(to, outer * pitch + position, substitute(value, {inner: position})))

@@ -16,13 +16,13 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.attention.panel import (
     LOWEST,
     Panel,
     Rows,
-    copy_matrix,
     pinned,
     sums_of_products,
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import exp_of_negative
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div, counting, vector_width
+from armnn_cli.backends.opencl.targets.cpu.kernels.transposes import copy_matrix
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 MOST_ROWS = 6

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-import numpy as np
-
 from armnn_cli.backends.opencl.ir.attention import Attention
 from armnn_cli.backends.opencl.ir.expr import (
+    TRUE,
     Buffer,
     Expr,
     apply,
@@ -20,26 +19,35 @@ from armnn_cli.backends.opencl.ir.expr import (
     load,
     substitute,
     variable,
-    walk,
 )
-from armnn_cli.backends.opencl.ir.indexing import runs_along
+from armnn_cli.backends.opencl.ir.indexing import runs_along, stride_along
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT
+from armnn_cli.backends.opencl.targets.cpu.kernels.attention.masks import matrices
 from armnn_cli.backends.opencl.targets.cpu.kernels.attention.panel import (
     LOWEST,
     Panel,
     Rows,
-    copy_matrix,
     pinned,
     sums_of_products,
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import exp_of_negative
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, ceil_div, counting, looping
-from armnn_cli.backends.opencl.targets.cpu.kernels.transposes import transpose
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
+    LINE_BYTES,
+    Span,
+    block_start,
+    ceil_div,
+    counting,
+    looping,
+)
+from armnn_cli.backends.opencl.targets.cpu.kernels.transposes import copy_matrix, store_transposed, transpose
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _KEYS_PER_BLOCK = 96
+_ROUND_BLOCK = 64
+"""Where it divides a cache's length, prompts of the usual lengths end with a block."""
+_CONFLICTING_DISTANCE = 256
 _MOST_BROADCASTS = 12
 _SOFTMAX_CYCLES = 7
 """For a vector of scores."""
@@ -62,7 +70,7 @@ class Strip:
     def group(self, count: int) -> int:
         """How many of that many keys or columns to take at once."""
         room = (self.processor.instructions.registers - self.vectors - 1) // self.vectors
-        sizes = range(1, min(room, _MOST_BROADCASTS) + 1)
+        sizes = range(1, min(room, _MOST_BROADCASTS, count) + 1)
         return min(sizes, key=lambda size: ceil_div(count, size) * self._turn_cycles(size))
 
     def cycles_per_key(self, stage: Attention) -> float:
@@ -78,23 +86,34 @@ class Strip:
 
 
 def block_size(stage: Attention) -> int:
-    return ceil_div(stage.key.extent, ceil_div(stage.key.extent, _KEYS_PER_BLOCK))
+    keys = stage.key.extent
+    return _ROUND_BLOCK if keys % _ROUND_BLOCK == 0 else ceil_div(keys, ceil_div(keys, _KEYS_PER_BLOCK))
+
+
+def _is_usable_in_place(value: Expr, key: Expr, channel: Expr) -> bool:
+    """Whether it is plain floats, a row for each key, at a distance at which rows do not evict each other."""
+    if value.op != "load" or value.value.dtype != FLOAT or value.args[1] is not TRUE:
+        return False
+    distance = stride_along(value.args[0], key) or 0
+    return stride_along(value.args[0], channel) == 1 and distance % _CONFLICTING_DISTANCE != 0
 
 
 class ManyRows(Panel):
     """Queries, scores and sums are held strip by strip, each as [depth, key or column][row of the strip]."""
 
-    def __init__(self, code: CpuEmitter, stage: Attention, rows: Rows, strip: Strip) -> None:
+    def __init__(
+        self, code: CpuEmitter, stage: Attention, rows: Rows, strip: Strip, transposed: dict[Expr, Buffer]
+    ) -> None:
         super().__init__(code, stage, rows)
         self.unit, self.block = 1, block_size(stage)
-        self._strip, self._strips = strip, rows.most // strip.rows
+        self._strip, self._strips, self._transposed = strip, rows.most // strip.rows, transposed
         lane = lanes(code.processor.lanes)
         self._vectors = [lane + vector * lane.width for vector in range(strip.vectors)]
         self._key_group, self._column_group = strip.group(self.block), strip.group(self.columns)
         self._pitch = self._whole(ceil_div(self.columns, self._column_group) * self._column_group)
         self._sums = self.filled(rows.most * self._pitch, 0.0)
         self._results = code.scratch(rows.most * self._pitch, FLOAT)
-        self._scores = code.scratch((self.block + self._key_group) * strip.rows, FLOAT)
+        self._scores = code.scratch(self.block * strip.rows, FLOAT)
         self._queries = code.scratch(rows.most * self._whole(self.depth), FLOAT)
         with self._each_strip() as strip_number:
             start = strip_number * strip.rows
@@ -108,36 +127,30 @@ class ManyRows(Panel):
         size = self._strip.rows
         return counting(self.code, self._strips, (0, (self.rows.count + (size - 1)) // size))
 
-    def _transpose(
-        self, value: Expr, first_row: Expr, along: Expr, target: Buffer, start: Expr | int
-    ) -> None:
+    def _transpose(self, value: Expr, top: Expr, along: Expr, target: Buffer, start: Expr | int) -> None:
         """Store a value of a strip's rows and of one more variable, with the rows in lanes."""
-        code, width, pitch = self.code, self.code.processor.lanes, self._whole(along.extent)
-        upright, row = code.scratch(width * pitch, target.dtype), variable("row", width)
-        with counting(code, self._strip.vectors) as vector:
-            placed = substitute(value, {self.stage.axes[1]: self.row_at(first_row + vector * width + row)})
-            copy_matrix(code, placed, row, along, upright, pitch)
-            transpose(
-                code, (upright, 0, pitch), (target, start + vector * width, self._strip.rows), width, pitch
-            )
+        row = variable("row", self._strip.rows)
+        placed = substitute(value, {self.stage.axes[1]: self.row_at(top + row)})
+        store_transposed(self.code, placed, row, along, (target, start, row.extent))
 
     def absorb(self, first: Expr, stop: Expr) -> None:
-        code, stage = self.code, self.stage
+        code, stage, last_start = self.code, self.stage, self.stage.key.extent - self.block
         # The last block is moved back to fit, and leaves out the keys that it has in common with another.
-        start = code.let(code.value(apply("min", first, stage.key.extent - self.block)), stage.key.extent)
+        start = code.let(code.value(apply("min", first, last_start)), last_start + 1)
         low, high = (code.let(code.value(end - start), self.block + 1) for end in (first, stop))
-        span = low, high
-        key = variable("key", self.block)
+        span, key = (low, high), variable("key", self.block)
         keys = self._staged(substitute(stage.keys, {stage.key: start + key}), key, stage.depth)
         values = self._staged(substitute(stage.values, {stage.key: start + key}), key, stage.axes[2])
         with self._each_strip() as strip:
             top = strip * self._strip.rows
-            self._multiply_by_keys(top, keys, span)
-            greatest = self._score(top, substitute(stage.score, {stage.key: start + key}), key, span)
+            self._multiply_by_keys(top, keys, span, start)
+            greatest = self._score(top, start, key, span)
             self._multiply_by_values(top, values, self._weigh(top, greatest, key, span), span)
 
     def _staged(self, value: Expr, key: Expr, channel: Expr) -> Element:
-        """A dense copy of a block, in the order of its source. Far-apart rows would evict each other."""
+        """A block as it lies, or else a dense copy in the order of its source."""
+        if _is_usable_in_place(value, key, channel):
+            return lambda *place: substitute(value, dict(zip((key, channel), place, strict=True)))
         is_by_key = runs_along(value, channel) or not runs_along(value, key)
         outer, inner = (key, channel) if is_by_key else (channel, key)
         pitch = self._whole(inner.extent)
@@ -145,37 +158,51 @@ class ManyRows(Panel):
         copy_matrix(self.code, value, outer, inner, copy, pitch)
         return lambda key, channel: load(copy, key * pitch + channel if is_by_key else channel * pitch + key)
 
+    def _prefetch(self, value: Expr, channel: Expr, key: Expr) -> None:
+        if value.op == "load" and stride_along(value.args[0], channel) == 1:
+            index = substitute(
+                value.args[0], {self.stage.key: apply("min", key, self.stage.key.high), channel: 0}
+            )
+            for offset in range(0, channel.extent, LINE_BYTES // value.value.dtype.itemsize):
+                self.code.line(f"PREFETCH(&{self.code.memory(value.value, index + offset, 'char')});")
+
     def _score_index(self, key: Expr, vector: Expr) -> Expr:
         return key * self._strip.rows + vector
 
-    def _multiply_by_keys(self, top: Expr, keys: Element, span: Span) -> None:
-        code, size, depth = self.code, self._key_group, variable("depth", self.depth)
+    def _multiply_by_keys(self, top: Expr, keys: Element, span: Span, start: Expr) -> None:
+        code, stage, size, depth = self.code, self.stage, self._key_group, variable("depth", self.depth)
         queries = top * self._whole(self.depth) + depth * self._strip.rows
         groups = (const(span[0]) // size, (const(span[1]) + (size - 1)) // size)
         with counting(code, ceil_div(self.block, size), groups) as group:
-            places = [(group * size + key, vector) for key in range(size) for vector in self._vectors]
+            first = block_start(group, size, self.block)
+            with code.block(f"if ({code.value(top < 1)})"), counting(code, size) as key:
+                self._prefetch(stage.keys, stage.depth, start + first + key + 2 * size)
+                self._prefetch(stage.values, stage.axes[2], start + first + key)
+            places = [(first + key, vector) for key in range(size) for vector in self._vectors]
             factors = [(keys(key, depth), load(self._queries, queries + vector)) for key, vector in places]
             sums = sums_of_products(code, [0.0] * len(places), factors, depth, (0, self.depth))
             for place, total in zip(places, sums, strict=True):
                 code.store(Store(self._scores, self._score_index(*place), total))
 
-    def _score(self, top: Expr, score: Expr, key: Expr, span: Span) -> list[Expr]:
+    def _score(self, top: Expr, start: Expr, key: Expr, span: Span) -> list[Expr]:
         """Turn products into scores, and give the greatest of each row."""
-        code, stage, width = self.code, self.stage, self.code.processor.lanes
-        masks = {}
-        for node in walk([score]):
-            is_mask = (
-                node.op == "load" and {stage.axes[1], key} <= node.free and stage.product not in node.free
-            )
-            if is_mask and node.type in ("int", "float"):
-                dtype = FLOAT if node.type == "float" else np.dtype(np.int32)
-                masks[node] = code.scratch(self._whole(self.block) * self._strip.rows, dtype)
-                self._transpose(node, top, key, masks[node], 0)
+        code, stage, score, width = self.code, self.stage, self.stage.score, self.code.processor.lanes
+        masks: dict[Expr, tuple[Buffer, Expr | int]] = {}
+        for node, dtype in matrices(score, stage, stage.key).items():
+            if node in self._transposed:
+                masks[node] = (
+                    self._transposed[node],
+                    (self.rows.top + top) * stage.key.extent + start * self._strip.rows,
+                )
+            else:
+                masks[node] = code.scratch(self._whole(self.block) * self._strip.rows, dtype), 0
+                self._transpose(substitute(node, {stage.key: start + key}), top, key, *masks[node])
         names = [code.mutable(f"{LOWEST!r}f", "float", width) for _ in self._vectors]
         with looping(code, key, span):
             for name, vector in zip(names, self._vectors, strict=True):
                 index = self._score_index(key, vector)
-                known = {node: load(buffer, index) for node, buffer in masks.items()}
+                known = {node: load(buffer, index + corner) for node, (buffer, corner) in masks.items()}
+                known[stage.key] = start + key
                 known |= {stage.product: load(self._scores, index), stage.axes[1]: self.row_at(top + vector)}
                 value = pinned(code, substitute(score, known))
                 if score is not stage.product:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.attention import Attention
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, apply, const, lanes, load, substitute
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, apply, const, load
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import exp_of_negative
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, blocks, looping, vector_width
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, looping
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import fill
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -75,14 +75,6 @@ class Panel(ABC):
 def pinned(code: CpuEmitter, value: Expr) -> Expr:
     """The value as it is now, whatever is stored later."""
     return code.let(code.value(value), None, value.type, value.width)
-
-
-def copy_matrix(code: CpuEmitter, value: Expr, outer: Expr, inner: Expr, to: Buffer, pitch: int) -> None:
-    """Store a value for all of two variables, with vectors along the inner one."""
-    width = vector_width(inner.extent, code.processor.lanes)
-    with code.loop(outer), blocks(code, inner.extent, width) as start:
-        position = start + lanes(width)
-        code.store(Store(to, outer * pitch + position, substitute(value, {inner: position})))
 
 
 def sums_of_products(

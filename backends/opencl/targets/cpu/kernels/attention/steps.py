@@ -16,6 +16,7 @@ from armnn_cli.backends.opencl.ir.expr import (
     load,
     reduce,
     select,
+    substitute,
     substituter,
     variable,
 )
@@ -24,12 +25,13 @@ from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT
 from armnn_cli.backends.opencl.targets.cpu.kernels.attention import few_rows
 from armnn_cli.backends.opencl.targets.cpu.kernels.attention.many_rows import ManyRows, Strip
-from armnn_cli.backends.opencl.targets.cpu.kernels.attention.panel import Panel, Rows, pinned
-from armnn_cli.backends.opencl.targets.cpu.kernels.attention.visibility import (
+from armnn_cli.backends.opencl.targets.cpu.kernels.attention.masks import (
     OUTWEIGHS_HIDDEN,
     Masks,
-    Visible,
+    Prepared,
+    range_index,
 )
+from armnn_cli.backends.opencl.targets.cpu.kernels.attention.panel import Panel, Rows, pinned
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     blocks,
@@ -58,10 +60,10 @@ def unfused_if_too_wide(stage: Stage) -> list[Stage]:
 
 
 def attention_steps(stage: Attention, processor: Processor, masks: Masks) -> list[Step]:
-    before, visible = masks.visible(stage)
     cut = min(_cuts(stage, processor), key=lambda cut: cut.time(stage, processor))
+    steps, prepared = masks.prepare(stage, cut.strip.rows if cut.strip else 0)
     parts = _Parts.of(stage, cut.parts) if cut.parts > 1 else None
-    steps = [*(map_step(each, processor) for each in before), _step(stage, processor, cut, visible, parts)]
+    steps.append(_step(stage, processor, cut, prepared, parts))
     return [*steps, map_step(parts.joined(stage), processor)] if parts else steps
 
 
@@ -145,9 +147,7 @@ class _Parts:
         return joined.rewritten(substituter({stage.accumulator: sums * (1.0 / total)}))
 
 
-def _step(
-    stage: Attention, processor: Processor, cut: _Cut, visible: Visible | None, parts: _Parts | None
-) -> Step:
+def _step(stage: Attention, processor: Processor, cut: _Cut, masks: Prepared, parts: _Parts | None) -> Step:
     code, grid, cycles = CpuEmitter(processor), cut.grid(stage), cut.cycles(stage, processor)
     pieces = math.prod(grid)
     is_long = processor.workers > 1 and cycles / pieces > 2 * MIN_TILE_CYCLES
@@ -157,23 +157,27 @@ def _step(
         code.bind(stage.axes[0], code.value(batch))
         top = code.let(code.value(number * cut.rows), stage.shape[1]) if grid[1] > 1 else const(0)
         rows = Rows(top, apply("min", stage.shape[1] - top, cut.rows), cut.rows)
-        panel = ManyRows(code, stage, rows, cut.strip) if cut.strip else few_rows.FewRows(code, stage, rows)
-        _absorb_keys(panel, visible, part, cut.parts)
+        panel = (
+            ManyRows(code, stage, rows, cut.strip, masks.transposed)
+            if cut.strip
+            else few_rows.FewRows(code, stage, rows)
+        )
+        _absorb_keys(panel, masks.ranges, part, cut.parts)
         panel.close()
         _store(panel, parts, part)
     return Step(code, tiles, stage.layers, "attention")
 
 
-def _absorb_keys(panel: Panel, visible: Visible | None, part: Expr, parts: int) -> None:
+def _absorb_keys(panel: Panel, ranges: Buffer | None, part: Expr, parts: int) -> None:
     """The visible keys, and then those before and after them if some row has found nothing better."""
     code, units = panel.code, ceil_div(panel.stage.key.extent, panel.unit)
-    if visible is None:
+    if ranges is None:
         _absorb_range(panel, *share(part, parts, units))
         return
     row = variable("row", panel.rows.most)
-    at_row = substituter({panel.stage.axes[1]: panel.row_at(row)})
-    stop = pinned(code, (reduce("max", at_row(visible.stop), row) + (panel.unit - 1)) // panel.unit)
-    first = pinned(code, apply("min", reduce("min", at_row(visible.first), row) // panel.unit, stop))
+    index = substitute(range_index(panel.stage), {panel.stage.axes[1]: panel.row_at(row)})
+    stop = pinned(code, (reduce("max", load(ranges, index + 1), row) + (panel.unit - 1)) // panel.unit)
+    first = pinned(code, apply("min", reduce("min", load(ranges, index), row) // panel.unit, stop))
     # A part with no visible key would have to take hidden ones.
     busy = clamp((stop - first) // ceil_div(_FEWEST_KEYS_IN_A_PART, panel.unit), 1, parts) if parts > 1 else 1
     with counting(code, 3) as turn:
