@@ -1,8 +1,11 @@
 """Runs inputs of a free length on a plan for a longer one, which other lengths share."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,8 @@ from armnn_cli.runtime.plan import InputTypes, Plan
 
 MAX_BUCKETS = 16
 MAX_LENGTHS = 1024
+MOST_WASTED_S = 2.0
+"""About the time of a compile. One length that wastes this much without a break gets its own plan."""
 Shapes = tuple[Shape, ...]
 
 
@@ -27,10 +32,20 @@ class PaddedPlan:
     def __init__(self, plan: Plan, fit: Fit, shapes: Shapes) -> None:
         self.backends, self._plan, self._fit = plan.backends, plan, fit
         self._inputs = plan.graph.inputs[: len(shapes)]
-        self.takes = InputTypes([replace(t, shape=s) for t, s in zip(self._inputs, shapes, strict=True)]).fit
+        self._types = InputTypes([replace(t, shape=s) for t, s in zip(self._inputs, shapes, strict=True)])
+        real, padded = sum(map(math.prod, shapes)), sum(tensor.size for tensor in self._inputs)
+        self._wasted_share = 1 - real / padded
+        self.wasted_s = 0.0
+        """What padding has cost since the session last ran other shapes."""
+
+    def takes(self, arrays: Sequence[Any]) -> bool:
+        return self.wasted_s < MOST_WASTED_S and self._types.fit(arrays)
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
-        return self._fit.real_outputs(self._plan.run(self._padded(inputs)))
+        start = perf_counter()
+        outputs = self._plan.run(self._padded(inputs))
+        self.wasted_s += (perf_counter() - start) * self._wasted_share
+        return self._fit.real_outputs(outputs)
 
     def run_many(self, stream: Iterable[Arrays]) -> Iterator[list[np.ndarray]]:
         return map(self._fit.real_outputs, self._plan.run_many(map(self._padded, stream)))

@@ -8,7 +8,7 @@ from armnn_cli.backends.protocol import Arrays
 from armnn_cli.network import Shape
 from armnn_cli.runtime.entry import Entry
 from armnn_cli.runtime.model import Model
-from armnn_cli.runtime.padded import PaddedPlan, PaddedPlans
+from armnn_cli.runtime.padded import MOST_WASTED_S, PaddedPlan, PaddedPlans
 from armnn_cli.runtime.plan import Assignment, Plan
 
 MAX_PLANS = 16
@@ -43,7 +43,11 @@ class PlanCache:
         """A plan for just these shapes is made only if they cannot share one with other lengths."""
         shapes = tuple(array.shape for array in arrays)
         is_known = self.built_in or self._key(shapes, arrays) in self._plans
-        return (None if is_known else self._padded.get(shapes)) or self.get(shapes, arrays)
+        padded = None if is_known else self._padded.get(shapes)
+        if padded is None:
+            return self.get(shapes, arrays)
+        wasted_s, padded.wasted_s = padded.wasted_s, 0
+        return padded if wasted_s < MOST_WASTED_S else self.get(shapes, arrays)
 
     def add(self, assignment: Assignment, arrays: Arrays = ()) -> Plan:
         plan = self._model.compile(assignment)

@@ -1,10 +1,13 @@
 """Inputs of a free length share plans that are compiled for a longer one."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import armnn_cli
 from armnn_cli.optimizer.padding import padded_length
+from armnn_cli.runtime import padded
 from armnn_cli.runtime.model import Model
 from tests.model_builder import ModelBuilder, constant, tensor
 from tests.oracle import Oracle, assert_same, random_array
@@ -141,6 +144,14 @@ def test_a_shape_that_is_asked_for_is_not_padded(compiled, cpu_device):
     session.plan([(1, 7, WIDTH)])
     session.run(floats(1, 7, WIDTH))
     assert compiled == [(1, 5, WIDTH), (1, 7, WIDTH)]
+
+
+def test_a_length_that_keeps_coming_gets_its_own_plan(compiled, cpu_device, monkeypatch):
+    monkeypatch.setattr(padded, "perf_counter", itertools.count().__next__)  # Each run takes a second.
+    check(built(attention), [4, 5] * 4, compute=["CpuAcc"])
+    assert compiled == [(1, 16, WIDTH)]
+    check(built(attention), [4] * 4, compute=["CpuAcc"])
+    assert compiled[-1] == (1, 4, WIDTH)
 
 
 def test_a_stream_may_mix_lengths(opencl):
