@@ -1,6 +1,7 @@
 """What GpuAcc does when a device refuses a build or a launch, or a kernel waits in vain."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
@@ -149,3 +150,11 @@ def test_a_wait_that_never_ends_is_an_error_each_time(gpu_acc, monkeypatch, requ
     for _ in range(2):
         with pytest.raises(armnn_cli.DeviceError, match="timed out"):
             session.run(np.zeros((3, 50), np.float32))
+
+
+def test_steps_are_timed_by_the_host_where_events_have_no_times(on_cpu, monkeypatch):
+    times = SimpleNamespace(queued=0, submit=1, start=2, end=3)
+    monkeypatch.setattr(cl.Event, "profile", times)
+    session = armnn_cli.load(gpu_models.squeeze_and_excite("int8"), **on_cpu)
+    steps = [event for event in session.trace(*session.input_arrays()).events if event.layers]
+    assert steps and all(step.end_ns - step.start_ns > 1000 for step in steps)

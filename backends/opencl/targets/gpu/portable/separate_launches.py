@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,10 @@ from armnn_cli.backends.protocol import Arrays, Event
 
 if TYPE_CHECKING:
     from armnn_cli.backends.opencl.targets.gpu.portable.target import PortableTarget
+
+_WRITE, _READ = -1, -2
+Span = tuple[int, int, int]
+"""A call's number, or one of the above; and when it started and ended, in nanoseconds since the run began."""
 
 
 class SeparateLaunches(Executable):
@@ -87,26 +92,54 @@ class _SeparateLaunchesRun(Run):
         self.finish()
         return [result.copy() for result in self.results]
 
+    def _commands(self, inputs: Arrays) -> Iterator[tuple[int, cl.Event]]:
+        """Enqueues a whole run on the timing queue."""
+        yield from [(_WRITE, event) for event in self.enqueue_writes(self._timing_queue, inputs)]
+        yield from self._launches(self._timing_queue)
+        yield _READ, self._download(self._timing_queue)
+
+    @cached_property
+    def _has_clock(self) -> bool:
+        """Some drivers give every event the same times."""
+        first, second = (self._download(self._timing_queue) for _ in range(2))
+        cl.wait_for_events([first, second])
+        return second.profile.end > first.profile.end
+
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
-        began, calls = time.perf_counter_ns(), self.executable.image.calls
-        writes = self.enqueue_writes(self._timing_queue, inputs)
-        launches = list(self._launches(self._timing_queue))
-        read = self._download(self._timing_queue)
-        read.wait()
+        measure, calls = _device_spans if self._has_clock else _host_spans, self.executable.image.calls
+        began = time.perf_counter_ns()
+        *spans, (_, _, read_end) = measure(self._commands(inputs))
         outputs = [result.copy() for result in self.results]
         elapsed = time.perf_counter_ns() - began
-        origin = [*writes, *(event for _, event in launches), read][0].profile.queued
         timeline = Timeline()
-        if writes:
-            timeline.transfer(writes[-1].profile.end - origin, "inputs to the device", inputs)
-        totals, last_end = np.zeros((len(calls), 3), np.int64), origin + int(timeline.now)
-        for number, event in launches:
-            start, end = max(event.profile.start, last_end), max(event.profile.end, last_end)
+        if written := [end for number, _, end in spans if number == _WRITE]:
+            timeline.transfer(written[-1], "inputs to the device", inputs)
+        totals, last_end = np.zeros((len(calls), 3), np.int64), int(timeline.now)
+        for number, start, end in spans[len(written) :]:
+            start, end = max(start, last_end), max(end, last_end)
             totals[number] += start - last_end, end - start, 1
             last_end = end
         for call, (waited, ran, repeats) in zip(calls, totals.tolist(), strict=True):
             timeline.overhead(timeline.now + waited, "between launches")
             timeline.call(ran, call, repeats)
-        timeline.transfer(read.profile.end - origin, "outputs to the host", outputs)
+        timeline.transfer(read_end, "outputs to the host", outputs)
         timeline.overhead(elapsed, "waiting for the device")
         return outputs, timeline.events
+
+
+def _device_spans(commands: Iterator[tuple[int, cl.Event]]) -> list[Span]:
+    events = list(commands)
+    events[-1][1].wait()
+    origin = events[0][1].profile.queued
+    return [(number, each.profile.start - origin, each.profile.end - origin) for number, each in events]
+
+
+def _host_spans(commands: Iterator[tuple[int, cl.Event]]) -> list[Span]:
+    """Waits for each command before the next is enqueued, so a step's time includes its launch."""
+    origin, spans, start = time.perf_counter_ns(), [], 0
+    for number, event in commands:
+        event.wait()
+        end = time.perf_counter_ns() - origin
+        spans.append((number, start, end))
+        start = end
+    return spans
