@@ -65,6 +65,20 @@ def test_a_planted_fault_is_named_first_with_its_cause(name, cause, fault):
     assert all(layer.own_sqnr_db > first.own_sqnr_db + 6 for layer in comparison.suspects[1:])
 
 
+@pytest.mark.parametrize(("name", "reader"), [("conv", "CONV_2D"), ("sum", "FULLY_CONNECTED")])
+def test_a_scale_that_was_changed_without_the_next_bias_is_named_first(name, reader):
+    class Edited(Int8):
+        def constants(self, layer, source):
+            is_changed = layer in {"conv": ("left", "right"), "sum": ("dense",)}[name]
+            return super().constants(
+                layer, replace(source, scale=source.scale / 11) if is_changed else source
+            )
+
+    first, second = compare(Edited(ranges={name: 11})).suspects[:2]
+    assert (first.name, second.cause) == (name, "bias")
+    assert f"not the one that {reader}" in first.explanation
+
+
 def test_an_input_that_is_clipped_is_a_suspect_too():
     comparison = compare(Int8(ranges={"input": 0.5}))
     assert comparison.suspects[0] is comparison.inputs[0]

@@ -14,7 +14,7 @@ from armnn_cli.network import Shape, Tensor
 from armnn_cli.network.quantization.dynamic_range import is_asymmetric, is_dynamic_range
 from armnn_cli.optimizer.editor import stored_alike
 from armnn_cli.profiling.accounting import all_layers, model_name, operator_of
-from armnn_cli.profiling.model_comparison import blame
+from armnn_cli.profiling.model_comparison import blame, causes
 from armnn_cli.profiling.model_comparison.layer_sums import LayerSums
 from armnn_cli.profiling.model_comparison.lockstep import LayerPair, Lockstep
 from armnn_cli.profiling.model_comparison.matching import is_conversion, pair_ports
@@ -111,7 +111,7 @@ class ModelComparer:
             session.reset()
 
     def result(self, outputs: Sequence[int] | None = None) -> ModelComparison:
-        """`outputs` chooses among the model's, by position."""
+        """To be called once, at the end. `outputs` chooses among the model's, by position."""
         if not self._samples:
             raise InputError("there are no inputs to compare the models on")
         likely = blame.likely_suspects(self._sums.values())
@@ -119,9 +119,17 @@ class ModelComparer:
             trial.add_effects({members[sums]: sums.effect for sums in likely if sums in members})
         modules = ModulePaths(sums.layer for sums in self._sums.values() if sums.layer)
         errors = {sums: self._layer_error(sums, modules) for sums in self._sums.values()}
-        for sums, origin in blame.outlier_origins(self._sums.values()).items():
-            place = f"The outliers first appear in {errors[origin].title} {errors[origin].short_name}."
-            errors[sums] = replace(errors[sums], explanation=f"{errors[sums].explanation} {place}")
+        rescalers = blame.rescalers(self._sums.values())
+        remarks = {
+            "The outliers first appear in {}.": blame.outlier_origins(self._sums.values()),
+            "Its scale is not the one that {} was made for.": {b: a for a, b in rescalers.items()},
+        }
+        for remark, links in remarks.items():
+            for sums, other in links.items():
+                added = remark.format(f"{errors[other].title} {errors[other].short_name}")
+                errors[sums] = replace(
+                    errors[sums], explanation=f"{errors[sums].explanation} {added}".strip()
+                )
         return ModelComparison(
             model=model_name(self.model),
             original=model_name(self.original),
@@ -129,7 +137,7 @@ class ModelComparer:
             inputs=[error for sums, error in errors.items() if not sums.layer],
             layers=[error for sums, error in errors.items() if sums.layer],
             outputs=[self._output_error(at) for at in outputs or self._outputs if at in self._outputs],
-            suspects=[errors[sums] for sums in blame.suspects(likely)],
+            suspects=[errors[sums] for sums in blame.suspects(likely, rescalers)],
         )
 
     def _align(self, shapes: Sequence[Shape], their_shapes: Sequence[Shape]) -> tuple[Lockstep, Members]:
@@ -211,8 +219,8 @@ class ModelComparer:
             clipped=ranged.clipped_share if ranged else None,
             range_used=ranged.used_share if ranged else None,
             weights_sqnr_db=sums.weights.sqnr_db,
-            cause=blame.cause(sums),
-            explanation=blame.explanation(sums),
+            cause=causes.cause(sums),
+            explanation=causes.explanation(sums),
         )
 
     def _unlike(self, difference: str) -> InputError:

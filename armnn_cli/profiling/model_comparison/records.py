@@ -43,7 +43,7 @@ class LayerError:
     range_used: float | None
     weights_sqnr_db: float | None
     cause: Cause | None
-    """Of the greatest part of its own error."""
+    """The main one of its own error."""
     explanation: str
 
     @property

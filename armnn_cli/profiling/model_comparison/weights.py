@@ -13,6 +13,7 @@ from armnn_cli.profiling.model_comparison.sums import ErrorSum, energy
 from armnn_cli.tensor_io.values import is_quantized
 
 SAMPLED_VALUES = 4096
+SCALE_TOLERANCE = 0.02
 LEAST_LIKENESS = 0.5
 """Constants with a smaller cosine have nothing to do with each other."""
 _SOURCE_POSITIONS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 0, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 2}
@@ -41,6 +42,15 @@ def rounding_noise(layer: Layer) -> float:
         for tensor in constants
         if (scales := tensor.quantization)
     )
+
+
+def rescaled_input(layer: Layer) -> Tensor | None:
+    """Its input, if the scale that the file gives the bias does not fit that input's."""
+    position = _SOURCE_POSITIONS.get(layer.op)
+    if position is None or (bias := layer.optional(max(position, 1) + 1)) is None:
+        return None
+    is_fitting = math.isclose(_as_applied(layer, bias).scale, bias.scale, rel_tol=SCALE_TOLERANCE)
+    return None if is_fitting else layer.inputs[position]
 
 
 def likeness(layer: Layer, other: Layer) -> float:

@@ -100,7 +100,7 @@ def _chart(layers: Sequence[LayerError], suspects: Sequence[LayerError]) -> Elem
         if layer.own_sqnr_db is not None
     }
     chart.extend(dot for layer, dot in dots.items() if layer not in suspects)
-    chart.extend(dots[layer] for layer in reversed(suspects))  # On top, the worst uppermost.
+    chart.extend(dots[layer] for layer in reversed(suspects) if layer in dots)  # On top, the worst uppermost.
     return chart
 
 

@@ -59,6 +59,8 @@ def suspect_heading(layer: LayerError) -> str:
 
 
 def verdict(layer: LayerError) -> str:
+    if layer.own_sqnr_db is None:
+        return layer.explanation
     effect = "" if layer.effect_db is None else f", and alone takes the output to {layer.effect_db:.1f} dB"
     return f"{layer.explanation} Its own error is at {decibels(layer.own_sqnr_db)} dB{effect}."
 
