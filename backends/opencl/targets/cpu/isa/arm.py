@@ -102,7 +102,7 @@ class ByLane(_NeonKernel):
         return self._fit(rows * vectors, rows + _ahead(rows) + 2)
 
     def turn_cycles(self, rows: int, vectors: int) -> float:
-        loads = vectors + rows / self.turns_at_once
+        loads = vectors + rows / 2  # A row's load serves four turns, but nothing hides it.
         return max(rows * vectors / 2, loads / 2, 3) + loads / 4
 
     def turn(self, code: "CpuEmitter", accumulators: Block, words: Sequence[str], *weights: Weights) -> None:
