@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import armnn_cli
-from armnn_cli.backends.opencl.targets.cpu import sharing
+from armnn_cli.backends.opencl.codegen import sharing
+from armnn_cli.backends.opencl.targets.cpu import linking
 from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
 from tests.model_builder import ModelBuilder, tensor
 from tests.opencl.layers import TYPES, Layers, block
@@ -79,10 +80,11 @@ def test_layers_of_many_sizes_share_code_in_a_large_program(dtype, monkeypatch):
     source = layers.input(1, 12, 12, 64)
     for channels in (64, 96, 160, 224):
         source = layers.conv(layers.conv(source, (channels, 1, 1, 64)), (64, 1, 1, channels))
-    monkeypatch.setattr(sharing, "MOST_CHARACTERS", 0)
+    monkeypatch.setattr(linking, "MOST_CHARACTERS", 0)
     with mock.patch.object(sharing, "_share", wraps=sharing._share) as share:
         assert_matches_litert(layers.model.build(source), compute=["CpuAcc"])
-    assert any(len({member.sizes for member in call.args[1]}) > 1 for call in share.call_args_list)
+    groups = [call.args[0] for call in share.call_args_list]
+    assert any(len({tuple(n for n in code.numbers if n.is_size) for code in group}) > 1 for group in groups)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])

@@ -4,7 +4,7 @@ import math
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -119,12 +119,24 @@ def _may_wrap(total: Expr) -> bool:
     return sum(sizes) + abs(offset) > INT_MAX
 
 
+class Number(NamedTuple):
+    value: float
+    type: Type
+    is_size: bool
+
+    @property
+    def bits(self) -> str:
+        """Unlike the value, it tells -0.0 from 0.0 and equals itself as a NaN."""
+        return repr(self.value)
+
+
 class Emitter:
     """Writes the body of one function in plain OpenCL C 1.2. A target overrides the spellings at the end."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.subroutines: list[str] = []
+        self.numbers: list[Number] = []
         self.parameters: dict[Buffer, str] = {}
         self.written: set[Buffer] = set()
         self.uses_local_memory = False
@@ -177,6 +189,11 @@ class Emitter:
         if written:
             self.written.add(buffer)
         return self.parameters.setdefault(buffer, f"b{len(self.parameters)}")
+
+    def number(self, value: float, type: Type = "int", is_size: bool = False) -> str:
+        """A name for a number in which like steps may differ. sharing.py defines it."""
+        self.numbers.append(Number(value, type, is_size))
+        return f"n{len(self.numbers) - 1}"
 
     def space(self, buffer: Buffer) -> Space:
         return self._declared[buffer][1] if buffer in self._declared else "global"

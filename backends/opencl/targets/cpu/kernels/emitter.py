@@ -22,20 +22,9 @@ from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import FLOAT_FUNCTIONS, LARGEST_ANGLE, sine
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
-NUMBER_MARK = "`"
-"""Encloses the kind and value of a number, until sharing.py fills it in."""
 _STREAM_AHEAD_BYTES = 4096
 _FIXED_POINT = frozenset({"high_mul", "mul_hi", "scale_down"})
 _MACROS = frozenset({"floor", "ceil", "rint", "trunc", "fabs"})
-
-
-def marked(number: float) -> str:
-    return f"{NUMBER_MARK}{'int' if isinstance(number, int) else 'float'} {number!r}{NUMBER_MARK}"
-
-
-def marked_size(number: int) -> str:
-    """For a stride, an offset or a count."""
-    return f"{NUMBER_MARK}size {number}{NUMBER_MARK}"
 
 
 def apart(value: Expr) -> Expr:
@@ -92,7 +81,7 @@ class CpuEmitter(Emitter):
 
     def scratch(self, size: int, dtype: np.dtype) -> Buffer:
         """A buffer that lasts for one tile."""
-        buffer, start = Buffer(size, dtype), marked_size(self.scratch_bytes)
+        buffer, start = Buffer(size, dtype), self.number(self.scratch_bytes, is_size=True)
         self.declare(buffer, f"((global {STORAGE[dtype.name]}*)(scratch + {start}))", "global")
         self.scratch_bytes += -(-(buffer.nbytes + SLACK) // ALIGNMENT) * ALIGNMENT
         return buffer
@@ -115,9 +104,9 @@ class CpuEmitter(Emitter):
 
     def value(self, node: Expr, width: int = 0) -> str:
         if node.op == "const" and width > 1 and node.type in ("int", "float"):
-            return f"({c_type(node.type, width)})({marked(node.value)})"
+            return f"({c_type(node.type, width)})({self.number(node.value, node.type)})"
         if node.op == "const" and node.type == "int":
-            return marked_size(node.value)
+            return self.number(node.value, is_size=True)
         return super().value(node, width)
 
     def store(self, store: Store) -> None:
@@ -142,11 +131,11 @@ class CpuEmitter(Emitter):
         is_new = clamped not in self._known and unclamped(clamped) is not clamped
         if self.processor.instructions.narrows and fits and is_new and value.width >= 8:
             vector = c_type(type, value.width)
-            low, high = (f"({vector})(({type}){marked(end)})" for end in (clamped.low, clamped.high))
+            low, high = (f"({vector})(({type}){self.number(end)})" for end in (clamped.low, clamped.high))
             inner, offset = less_offset(unclamped(clamped))
             if abs(offset) > 255:
                 inner, offset = inner + offset, 0
-            narrow = f"MIN(MAX(narrowed_{vector}({self.value(inner)}, {marked(offset)}), {low}), {high})"
+            narrow = f"MIN(MAX(narrowed_{vector}({self.value(inner)}, {self.number(offset)}), {low}), {high})"
             wide = self.let(self.convert(narrow, "int", value.width), None, "int", value.width)
             self.bind(clamped, self.value(wide))
 
@@ -243,8 +232,8 @@ class CpuEmitter(Emitter):
         """The bytes from an element on, as a value of any C type."""
         # Added to the pointer, not to a 32-bit index, a constant becomes part of the instruction.
         offset = terms(index)[1]
-        address = f"{self.pointer(buffer, written)} + {self.value(index - offset)} + {marked_size(offset)}"
-        return f"*(global {type}_at*)({address})"
+        start = f"{self.pointer(buffer, written)} + {self.value(index - offset)}"
+        return f"*(global {type}_at*)({start} + {self.number(offset, is_size=True)})"
 
     def read(self, buffer: Buffer, index: Expr, width: int) -> str:
         if buffer.dtype == np.float16:

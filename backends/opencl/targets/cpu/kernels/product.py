@@ -11,7 +11,7 @@ from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, const, substitute
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, Block, MicroKernel, Weights
-from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter, marked
+from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import LINE_BYTES, ceil_div, counting
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -168,7 +168,9 @@ class Product:
         if right.buffer.dtype.itemsize == self.dtype.itemsize:
             return code.memory(right.buffer, index, c_type(self.type, width))
         stored = code.memory(right.buffer, index, c_type(STORAGE[right.buffer.dtype.name], 2 * width))
-        widened = f"{code.convert(stored, 'short', 2 * width)} - (short)({marked(int(right.zero_point))})"
+        widened = (
+            f"{code.convert(stored, 'short', 2 * width)} - (short)({code.number(int(right.zero_point))})"
+        )
         return f"AS({widened}, {c_type('int', width)})"
 
 

@@ -11,7 +11,6 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import (
     CpuEmitter,
     is_byte_lookup,
     less_offset,
-    marked,
     unclamped,
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import WIDEST_VECTOR
@@ -59,7 +58,7 @@ def _look_up_together(code: CpuEmitter, stores: Sequence[Store]) -> None:
     keys, lifts = zip(*(less_offset(found.args[0]) for found in loads), strict=True)
     low, high = keys[0].low, keys[0].high
     wide = ", ".join(code.value(unclamped(key)) for key in keys)  # Packing clamps them, at far less cost.
-    packed = f"pack_{'chars' if low < 0 else 'uchars'}({wide}, {marked(low)}, {marked(high)})"
+    packed = f"pack_{'chars' if low < 0 else 'uchars'}({wide}, {code.number(low)}, {code.number(high)})"
     table = f"(global const uchar64_at*){code.pointer(loads[0].value)}"
     name, found = code.fresh_name(), f"look_up_64({table}, {packed} + (uchar){lifts[0]})"
     code.line(f"const uchar64 {name} = {found} + (uchar){offsets[0]};")

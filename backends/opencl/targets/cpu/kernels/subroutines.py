@@ -6,10 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr
+from armnn_cli.backends.opencl.codegen.emitter import STORAGE, c_type, literal
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
-from armnn_cli.backends.opencl.targets.cpu.sharing import with_literals
 
 
 @contextmanager
@@ -17,7 +16,7 @@ def subroutine(caller: CpuEmitter) -> Iterator[CpuEmitter]:
     """An emitter for code that runs at this point of the caller's, with its variables and buffers."""
     code = _Subroutine(caller)
     yield code
-    text = with_literals(f"({', '.join(code.arguments)}) {{\n" + "\n".join(code.lines) + "\n}\n")
+    text = f"({', '.join(code.arguments)}) {{\n" + "\n".join(code.lines) + "\n}\n"
     name = f"part_{hashlib.sha256(text.encode()).hexdigest()[:24]}"
     caller.subroutines += [*code.subroutines, f"STEP void {name}{text}"]
     caller.line(f"{name}({', '.join(code.arguments.values())});")
@@ -35,6 +34,9 @@ class _Subroutine(CpuEmitter):
         name = self._outer.setdefault(outer, f"a{len(self._outer)}")
         self.arguments[f"{type} {name}"] = f"({type}){argument}"
         return name
+
+    def number(self, value: float, type: Type = "int", is_size: bool = False) -> str:
+        return literal(value, type)
 
     def scratch(self, size: int, dtype: np.dtype) -> Buffer:
         return self._caller.scratch(size, dtype)
