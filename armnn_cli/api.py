@@ -45,7 +45,8 @@ def compare_models(
 ) -> "ComparisonReport":
     """The error of `model` against another form of the same network, in its outputs and layer by layer.
 
-    A sample is an array, or a tuple of them, as either of the two takes it. `settings` are those of `load`.
+    A sample is an array, or a tuple in the order of `model`'s inputs, with either one's types.
+    `settings` are those of `load`.
     """
     from armnn_cli.profiling.model_comparison.comparer import BACKEND, ModelComparer
     from armnn_cli.reports.results import ComparisonReport

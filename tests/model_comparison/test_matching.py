@@ -71,6 +71,13 @@ def test_inputs_and_outputs_in_another_order():
     assert [output.relative_error for output in comparison.outputs] == [0, 0]
 
 
+def test_a_free_size_takes_that_of_the_other_model():
+    original = ModelBuilder()
+    content = original.build(original.op("ABS", [original.input((1,), signature=(-1,))]))
+    comparison = armnn_cli.compare_models(content, models.unary_chain("ABS"), [np.ones(4, np.float32)])
+    assert comparison.layers[0].twin == "abs"
+
+
 @pytest.mark.parametrize(
     ("other", "complaint"),
     [

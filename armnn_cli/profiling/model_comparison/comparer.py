@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -79,9 +80,10 @@ class ModelComparer:
         ]
 
     def add_either(self, values: Sequence[Any]) -> None:
-        """One sample, as the original takes it or else as the model does."""
+        """One sample in the order of the model's inputs, with the types of the original's or of its own."""
+        reordered = sorted(zip(self.input_pairs.values(), values, strict=False), key=itemgetter(0))
         try:
-            theirs = self.original.checked(*values)
+            theirs = self.original.checked(*(value for _, value in reordered), *values[len(reordered) :])
         except InputError:
             arrays = self.model.checked(*values)
             self.add(arrays, self.for_original(arrays))
@@ -160,11 +162,14 @@ class ModelComparer:
         return lockstep, members
 
     def _carried(self, array: np.ndarray, source: Tensor, target: Tensor) -> np.ndarray:
-        sizes, wanted = ([size for size in each.shape if size != 1] for each in (source, target))
+        free = target.signature if target.signature and len(target.signature) == array.ndim else ()
+        is_allowed = free and all(size in (-1, given) for size, given in zip(free, array.shape, strict=True))
+        shape = array.shape if is_allowed else target.shape
+        sizes, wanted = ([size for size in each if size != 1] for each in (array.shape, shape))
         if source.dtype.hasobject != target.dtype.hasobject or sizes != wanted:
-            raise self._unlike(f"cannot take the same inputs, {source.describe()} and {target.describe()}")
-        values = converted(array, source, target)
-        return values if source.shape == target.shape else values.reshape(target.shape)
+            given = replace(source, shape=array.shape).describe()
+            raise self._unlike(f"cannot take the same inputs, {given} and {target.describe()}")
+        return converted(array, source, target).reshape(shape)
 
     def _add_outputs(self, lockstep: Lockstep, arrays: Arrays, ours: Values, theirs: Values) -> None:
         asymmetric = self._asymmetric.run(*arrays) if self._asymmetric else None
