@@ -8,8 +8,9 @@ import pytest
 import armnn_cli
 from armnn_cli.backends.opencl.codegen import sharing
 from armnn_cli.backends.opencl.targets.cpu import linking
+from armnn_cli.backends.opencl.targets.cpu.kernels.convolution import Convolver
 from armnn_cli.backends.opencl.targets.cpu.processor import INSTRUCTION_SETS, Processor
-from tests.model_builder import ModelBuilder, tensor
+from tests.model_builder import ModelBuilder, constant, tensor
 from tests.opencl.layers import TYPES, Layers, block
 from tests.oracle import assert_matches_litert
 
@@ -104,6 +105,20 @@ def test_rows(shape):
     centred = model.op("SUB", [source, model.op("MEAN", [source, [-1]], keep_dims=True)])
     results = model.op("SOFTMAX", [model.input(shape)], beta=2.0), model.op("L2_NORMALIZATION", [centred])
     assert set(methods(model.build(*results))) == {"row passes"}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_equal_blocks_are_generated_once_and_keep_their_own_weights(dtype):
+    model, rng = ModelBuilder(), np.random.default_rng(0)
+    source = model.input((3, 64))
+    for _ in range(5):
+        weights = rng.integers(-99, 99, (64, 64))
+        matrix = constant(weights, "int8", scale=0.01) if dtype == "int8" else constant(weights / 99, dtype)
+        hidden = model.op("FULLY_CONNECTED", [source, matrix, constant(rng.normal(0, 1, 64), "float32")])
+        source = model.op("L2_NORMALIZATION", [hidden])
+    with mock.patch.object(Convolver, "emit", autospec=True, side_effect=Convolver.emit) as emit:
+        assert_matches_litert(model.build(source), compute=["CpuAcc"], tolerance=1e-3)
+    assert emit.call_count == 1
 
 
 def test_no_chains_without_fusion():

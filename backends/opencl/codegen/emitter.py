@@ -1,7 +1,6 @@
 """Expressions to OpenCL C statements. Nothing but numbers and generated names enters the source."""
 
 import math
-from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Literal, NamedTuple
@@ -141,11 +140,12 @@ class Emitter:
         self.written: set[Buffer] = set()
         self.uses_local_memory = False
         self._declared: dict[Buffer, tuple[str, Space]] = {}
-        self._known: ChainMap[Expr, str] = ChainMap()
+        self._known: dict[Expr, str] = {}
+        self._depth = 1
         self._names = 0
 
     def line(self, text: str) -> None:
-        self.lines.append("  " * len(self._known.maps) + text)
+        self.lines.append("  " * self._depth + text)
 
     def fresh_name(self, stem: str = "v") -> str:
         self._names += 1
@@ -154,9 +154,11 @@ class Emitter:
     @contextmanager
     def block(self, head: str = "") -> Iterator[None]:
         self.line(f"{head} {{".lstrip())
-        self._known = self._known.new_child()
+        outside, self._known = self._known, self._known.copy()
+        self._depth += 1
         yield
-        self._known = self._known.parents
+        self._known = outside
+        self._depth -= 1
         self.line("}")
 
     @contextmanager

@@ -6,6 +6,7 @@ import math
 import zlib
 from collections.abc import Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,6 +17,7 @@ from armnn_cli.backends.opencl.ir.expr.buffer import INT_MAX, INT_MIN, Type
 from armnn_cli.backends.opencl.ir.expr.operations import OPERATIONS
 
 _NO_VARIABLES: frozenset[Expr] = frozenset()
+_ORDER = attrgetter("order")
 
 
 class Expr:
@@ -37,12 +39,14 @@ class Expr:
 
     def __init__(self, op: str, args: tuple[Expr, ...], type: Type, value: Any = None) -> None:
         self.op, self.args, self.type, self.value = op, args, type, value
-        self.free: frozenset[Expr] = _NO_VARIABLES
-        self.width, self.depth = 1, 0
+        free, width, depth = _NO_VARIABLES, 1, 0
         for arg in args:
-            self.free = self.free | arg.free if self.free else arg.free
-            self.width = max(self.width, arg.width)
-            self.depth = max(self.depth, arg.depth + 1)
+            free = arg.free if free <= arg.free else free | arg.free
+            width = arg.width if arg.width > width else width
+            depth = arg.depth + 1 if arg.depth >= depth else depth
+        self.free: frozenset[Expr] = free
+        self.width: int = width
+        self.depth: int = depth
         self.low, self.high = INT_MIN, INT_MAX
         # Sorts terms alike in every process, so that the same model gives the same, cacheable, source.
         self.order: int = hash((_code(op), *[arg.order for arg in args]))
@@ -191,19 +195,24 @@ def linear(parts: Iterable[tuple[Expr, int]], offset: int = 0) -> Expr:
     """`offset` plus the sum of each part times its factor."""
     factors: dict[Expr, int] = {}
     for part, scale in parts:
-        inner, constant = terms(part)
-        offset += constant * scale
-        for term, factor in inner.items():
-            if term.low == term.high:
-                offset += term.low * factor * scale
-            else:
+        if part.op == "linear":  # Its terms are neither constants nor sums.
+            offset += part.value[1] * scale
+            for term, factor in zip(part.args, part.value[0], strict=False):
                 factors[term] = factors.get(term, 0) + factor * scale
-    kept = sorted([term for term in factors if _wrap(factors[term])], key=lambda term: term.order)
+        elif part.op == "const":
+            offset += part.value * scale
+        elif part.low == part.high:
+            offset += part.low * scale
+        else:
+            factors[part] = factors.get(part, 0) + scale
+    kept = sorted([term for term, factor in factors.items() if factor % 2**32], key=_ORDER)
     if not kept:
         return const(_wrap(offset))
     if len(kept) == 1 and factors[kept[0]] == 1 and offset == 0:
         return kept[0]
-    return intern("linear", tuple(kept), "int", (tuple(_wrap(factors[term]) for term in kept), _wrap(offset)))
+    return intern(
+        "linear", tuple(kept), "int", (tuple([_wrap(factors[term]) for term in kept]), _wrap(offset))
+    )
 
 
 def _wrap(number: int) -> int:
@@ -235,9 +244,10 @@ def _floor_divide(index: Expr, divisor: int) -> Expr:
 
 def apply(op: str, *operands: Operand) -> Expr:
     """One of `OPERATIONS`. Numbers take the type of the expressions."""
-    type = next((operand.type for operand in operands if isinstance(operand, Expr)), None)
-    args = tuple(const(operand, type) for operand in operands)
-    if any(arg.type != args[0].type for arg in args):
+    types = {operand.type for operand in operands if isinstance(operand, Expr)}
+    type = next(iter(types), None)
+    args = tuple([operand if isinstance(operand, Expr) else const(operand, type) for operand in operands])
+    if len(types or {arg.type for arg in args}) > 1:
         raise TypeError(f"{op} of {[arg.type for arg in args]}")
     simpler = _simplify(op, *args) if len(args) == 2 else None
     return simpler or intern(op, args, "bool" if OPERATIONS[op].compares else args[0].type)

@@ -3,13 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.codegen.reuse import StepReuse
 from armnn_cli.backends.opencl.ir.attention import Attention
 from armnn_cli.backends.opencl.ir.control import Control, for_each_block
 from armnn_cli.backends.opencl.ir.expr import TRUE
 from armnn_cli.backends.opencl.ir.indexing import flatten
-from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Program, Sliding, Stage, Window
+from armnn_cli.backends.opencl.ir.stages import (
+    Convolution,
+    Map,
+    MatrixProduct,
+    Program,
+    Sliding,
+    Stage,
+    Window,
+)
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import SHORT
 from armnn_cli.backends.opencl.targets.cpu.kernels import winograd
 from armnn_cli.backends.opencl.targets.cpu.kernels.attention.masks import Masks
@@ -45,7 +55,7 @@ def plan_steps(program: Program, processor: Processor, options: BackendOptions) 
 class _Planner:
     def __init__(self, program: Program, processor: Processor, options: BackendOptions) -> None:
         self._processor, self._options = processor, options
-        self._masks = Masks(processor)
+        self._masks, self._reuse = Masks(processor), StepReuse()
         stages = [part for stage in program.stages for part in unfused_if_too_wide(stage)]
         self._stages = [self._prepared(stage) for stage in stages if all(stage.shape)]
         self._uses = Counter(buffer for stage in self._stages for buffer in stage.reads() + stage.writes())
@@ -76,22 +86,24 @@ class _Planner:
                 yield chain.step()
                 position += len(chain.stages) - 1
             elif isinstance(stage, Attention):
-                yield from attention_steps(stage, self._processor, self._masks)
+                yield from attention_steps(stage, self._processor, self._masks, self._reuse)
             else:
                 yield self._step(stage)
             position += 1
 
     def _step(self, stage: Stage) -> Step:
         if isinstance(stage, Convolution) and (dtype := unpacked_type(stage, self._processor)):
-            return unpacking_step(stage, dtype, self._processor, self._from_memory)
+            return unpacking_step(stage, dtype, self._processor, self._from_memory, self._reuse)
         if isinstance(stage, Convolution) and _is_thin(stage, self._processor.lanes):
             return map_step(stage, self._processor)
         if isinstance(stage, Convolution) and can_be_padded(stage) and not stage.block_scales:
-            return convolution_step(stage, self._processor, self._from_memory)
+            return convolution_step(stage, self._processor, self._from_memory, self._reuse)
         if isinstance(stage, Window) and _slides(stage):
             return window_step(stage, self._processor)
         if isinstance(stage, MatrixProduct) and is_worth_packing(stage):
-            return matrix_step(stage, self._processor)
+            return self._reuse.step(stage, partial(matrix_step, stage, self._processor))
+        if isinstance(stage, Map):
+            return self._reuse.step(stage, partial(map_step, stage, self._processor))
         return map_step(stage, self._processor)
 
     def _best_chain(self, stages: Sequence[Stage]) -> Chain | None:

@@ -41,7 +41,7 @@ class BitFields:
     mask and an addition give a whole register of weights, in any type. The depth is cut into runs of `run`.
     """
 
-    def __init__(self, stage: Convolution, product: Product, run: int) -> None:
+    def __init__(self, stage: Convolution, product: Product, run: int, biases: np.ndarray) -> None:
         self._stage, self._product, self._run = stage, product, run
         self._bits, self._fields = stage.weight_bits or 8, fields_per_value(stage, product.dtype)
         self._lowest = weight_bounds(stage)[0]
@@ -56,11 +56,13 @@ class BitFields:
         self._scales = self._by_panel(scales.scales) if scales else None
         zero_points = scales.zero_points if scales else None
         self._zero_points = None if zero_points is None else self._by_panel(zero_points.astype(np.int16))
-        self.nbytes = sum(each.nbytes for each in (self._words, self._scales, self._zero_points) if each)
+        self._biases = Buffer.constant(biases[self._channels])
+        self.buffers = [each for each in (self._words, self._scales, self._zero_points, self._biases) if each]
+        self.nbytes = sum(each.nbytes for each in self.buffers)
 
-    def biases(self, panel: Expr, biases: np.ndarray) -> list[Expr]:
+    def biases(self, panel: Expr) -> list[Expr]:
         """By vector."""
-        return self._vectors(Buffer.constant(biases[self._channels]), panel)
+        return self._vectors(self._biases, panel)
 
     def scales(self, code: CpuEmitter, panel: Expr, run: Expr) -> list[Expr] | None:
         """By vector, if there are any."""

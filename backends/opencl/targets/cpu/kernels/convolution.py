@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.codegen.reuse import StepReuse
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, const
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Convolution
@@ -28,13 +29,21 @@ _RESIDENT_WEIGHT_BYTES = 64 << 10
 _FEWEST_SHARED_BYTES = 32 << 10
 """A smaller matrix is packed to suit its rows, though each shape of input then has a copy."""
 _PIXELS_PER_EPILOGUE = 32
+_DEPTH_WORTH_A_CALL = 512
 _FEWEST_PRODUCTS_TO_PREFETCH = 32
 
 
-def convolution_step(stage: Convolution, processor: Processor, from_memory: bool) -> Step:
-    kernel, code = Convolver(stage, processor, stage.shape[0], from_memory), CpuEmitter(processor)
-    kernel.emit(code, const(0), kernel.cut.tile(code))
-    return Step(code, kernel.cut.tiles, stage.layers, "matrix product")
+def convolution_step(stage: Convolution, processor: Processor, from_memory: bool, reuse: StepReuse) -> Step:
+    kernel = Convolver(stage, processor, stage.shape[0], from_memory)
+
+    def generate() -> Step:
+        code = CpuEmitter(processor)
+        kernel.emit(code, const(0), kernel.cut.tile(code))
+        return Step(code, kernel.cut.tiles, stage.layers, "matrix product")
+
+    return reuse.step(
+        stage, generate, [kernel.weights.buffer, kernel.bias_table], kernel.weights.micro_kernel
+    )
 
 
 class Convolver:
@@ -72,6 +81,10 @@ class Convolver:
         )
         return best_cut(self._processor, self.cycles, self._grid, sizes)
 
+    @cached_property
+    def bias_table(self) -> Buffer:
+        return self.weights.bias_table(self._stage.input_zero_point + self._band.offset)
+
     def emit(self, code: CpuEmitter, origin: Expr, tile: Tile | None = None) -> None:
         """The pixels start at `origin`. Without a tile it does all of them, for all channels."""
         tile, product = tile or Tile.whole(self._grid), self._product
@@ -99,7 +112,8 @@ class Convolver:
                     upcoming = self.weights.upcoming(panel, block - group.blocks[0], group.most_blocks)
                     rows = rows_of(block, self.weights.group_of(panel))
                     # In one function, the compiler would keep the epilogue's constants and spill the sums.
-                    with nullcontext(code) if part is group else subroutine(code) as inner:
+                    is_apart = part is not group or self._shares_sums
+                    with subroutine(code) if is_apart else nullcontext(code) as inner:
                         sums = self._sums(inner, rows, panel, upcoming if self._streams_weights else None)
                         sums = row_sums.corrected(block, sums) if row_sums else sums
                         epilogue.take(pixel - first, 0, sums, inner)
@@ -108,6 +122,11 @@ class Convolver:
     @property
     def _streams_weights(self) -> bool:
         return self.weights.nbytes > _RESIDENT_WEIGHT_BYTES
+
+    @property
+    def _shares_sums(self) -> bool:
+        """Layers of one shape can then be compiled once, but for their epilogues."""
+        return self._stage.depth >= _DEPTH_WORTH_A_CALL and not is_short(self._stage, self._processor)
 
     def _groups(self, code: CpuEmitter, tile: Tile) -> AbstractContextManager[Tile]:
         """A loop over groups of blocks, each of which goes through all panels before the next begins."""
@@ -131,7 +150,7 @@ class Convolver:
 
     def _sums(self, code: CpuEmitter, rows: Operand, panel: Expr, upcoming: Expr | None) -> list[list[Expr]]:
         weights = self.weights
-        biases = weights.biases(panel, self._stage.input_zero_point + self._band.offset)
+        biases = weights.biases(panel, self.bias_table)
         columns = weights.operand(panel)
         if self._from_memory and self._grid[0] == 1:
             columns, upcoming = replace(columns, streams=True), None

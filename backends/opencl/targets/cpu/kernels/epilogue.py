@@ -37,6 +37,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.transposes import transpose
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _MOST_OPERATIONS_IN_LINE = 5
+_MOST_UNROLLED_STORES = 3
 _FEWEST_BYTES = 8
 """What the instructions that narrow to bytes give at a time."""
 _OPERATIONS_TO_REQUANTIZE = 8
@@ -153,7 +154,11 @@ class Epilogue:
         code, width = self._code, snug_width(self._used, self._code.processor.lanes)
         # Bytes go a cache line at a time where the registers allow: rows that lie far apart evict each other.
         has_room = code.processor.lanes == width == WIDEST_VECTOR and self._stage.accumulator.type == "int"
-        is_bytes = has_room and any(store.buffer.dtype.itemsize < 4 for store in stores)
+        is_bytes = (
+            has_room
+            and len(stores) <= _MOST_UNROLLED_STORES
+            and any(store.buffer.dtype.itemsize < 4 for store in stores)
+        )
         together = max(
             n for n in range(1, most_together + 1) if n == 1 or (is_bytes and self._used % (n * width) == 0)
         )

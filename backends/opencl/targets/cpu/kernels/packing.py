@@ -11,7 +11,7 @@ from armnn_cli.backends.opencl.codegen.pages import release_pages
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, lanes, load
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, Window
-from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT
+from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, SHORT, MicroKernel
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
@@ -101,7 +101,7 @@ class PackedWeights:
         self.uncorrected_zero_point = (product.dtype.itemsize == 1 and centred_zero_point(stage)) or 0
         """What the inner loop leaves in the weights, for `RowSums` to make up for."""
         self.nbytes = self.panels * math.prod(self._turns) * self._turn_size * self._dtype.itemsize
-        self._buffer = Deferred(self.nbytes // self._dtype.itemsize, self._dtype, make=self._packed)
+        self.buffer = Deferred(self.nbytes // self._dtype.itemsize, self._dtype, make=self._packed)
 
     def _storage(self) -> tuple[np.dtype, int]:
         """The type of the packed weights, and the zero point that they still have."""
@@ -125,7 +125,7 @@ class PackedWeights:
         start = flatten((panel, *self.loops), (self.panels, *self._turns)) * self._turn_size
         vector_size = self._turn_size // self._product.vectors
         indices = [start + vector * vector_size for vector in range(self._product.vectors)]
-        return Operand(self._buffer, indices, self._zero_point, self._runs)
+        return Operand(self.buffer, indices, self._zero_point, self._runs)
 
     def upcoming(self, panel: Expr, block: Expr, blocks: int, outer_loops: int = 0) -> Expr:
         """An index that passes through the next weights while up to that many blocks use the present ones.
@@ -137,12 +137,18 @@ class PackedWeights:
         turn = block * turns + flatten(self.loops[outer_loops:], self._turns[outer_loops:])
         return (present + 1) * turns * self._turn_size + turn * ceil_div(self._turn_size, max(blocks - 1, 1))
 
-    def biases(self, panel: Expr, zero_point: int) -> list[Expr]:
-        """By vector. They also make up for the activations' zero point, which the inner loop leaves in."""
-        table, width = (
-            Buffer.constant(offset_biases(self._stage, zero_point)[self._channels]),
-            self._product.processor.lanes,
-        )
+    @property
+    def micro_kernel(self) -> MicroKernel:
+        """The one that these values allow."""
+        return self._product.kernel.for_weights(self._runs)
+
+    def bias_table(self, zero_point: int) -> Buffer:
+        """The biases also make up for the activations' zero point, which the inner loop leaves in."""
+        return Buffer.constant(offset_biases(self._stage, zero_point)[self._channels])
+
+    def biases(self, panel: Expr, table: Buffer) -> list[Expr]:
+        """By vector."""
+        width = self._product.processor.lanes
         start = panel * self._product.columns + lanes(width)
         return [load(table, start + vector * width) for vector in range(self._product.vectors)]
 

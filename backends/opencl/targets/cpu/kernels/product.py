@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -48,8 +48,9 @@ class Product:
     vectors: int
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def fitting(
-        cls, processor: Processor, dtype: np.dtype, shape: Sequence[int], evenly_spaced: bool = True
+        cls, processor: Processor, dtype: np.dtype, shape: tuple[int, ...], evenly_spaced: bool = True
     ) -> "Product":
         """The fastest for a shape of rows, columns and depth. Uneven rows take a pointer each."""
         most_rows = min(shape[0], _MOST_ROWS if evenly_spaced else _MOST_ROW_POINTERS)

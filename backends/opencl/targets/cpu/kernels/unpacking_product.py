@@ -8,6 +8,7 @@ straight from registers.
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.codegen.reuse import StepReuse
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, cast, const, lanes, load, variable
 from armnn_cli.backends.opencl.ir.stages import Convolution, Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, LANE_BYTES, SHORT
@@ -47,8 +48,11 @@ def unpacked_type(stage: Convolution, processor: Processor) -> np.dtype | None:
     return None if stage.block_size % unit else dtype
 
 
-def unpacking_step(stage: Convolution, dtype: np.dtype, processor: Processor, from_memory: bool) -> Step:
-    return _UnpackingProduct(upright(stage), dtype, processor).step(from_memory)
+def unpacking_step(
+    stage: Convolution, dtype: np.dtype, processor: Processor, from_memory: bool, reuse: StepReuse
+) -> Step:
+    product = _UnpackingProduct(upright(stage), dtype, processor)
+    return reuse.step(stage, lambda: product.step(from_memory), product.weights.buffers)
 
 
 class _UnpackingProduct:
@@ -59,7 +63,8 @@ class _UnpackingProduct:
         self._band = Band(stage, dtype, storage_offset(stage, dtype))
         self._blocks = ceil_div(stage.shape[0], self._product.rows)
         self._run = self._longest_run()
-        self._weights = BitFields(stage, self._product, self._run)
+        biases = offset_biases(stage, stage.input_zero_point + self._band.offset)
+        self.weights = BitFields(stage, self._product, self._run, biases)
 
     def _longest_run(self) -> int:
         stage, product = self._stage, self._product
@@ -70,7 +75,7 @@ class _UnpackingProduct:
         return max(run for run in range(unit, max(most, unit) + 1, unit) if stage.block_size % run == 0)
 
     def step(self, from_memory: bool) -> Step:
-        code, stage, product, weights = self._code, self._stage, self._product, self._weights
+        code, stage, product, weights = self._code, self._stage, self._product, self.weights
         rows, columns, _ = self._shape
         cycles = product.cycles(rows, columns, self._run) * weights.runs
         cycles += stage.weights.size // product.pack // code.processor.lanes  # To unpack each register.
@@ -82,9 +87,8 @@ class _UnpackingProduct:
         size = ceil_div(tile.most_blocks, ceil_div(tile.most_blocks * block_bytes, _MOST_TOTAL_BYTES))
         with counting(code, weights.panels, tile.panels) as panel, tile.groups(code, size) as group:
             totals = _Totals(code, product, group, FLOAT if stage.block_scales else np.dtype(np.int32))
-            biases = offset_biases(stage, stage.input_zero_point + self._band.offset)
             with counting(code, self._blocks, group.blocks) as block:
-                totals.store(block, [weights.biases(panel, biases)] * product.rows)
+                totals.store(block, [weights.biases(panel)] * product.rows)
             with counting(code, weights.runs) as run:
                 self._add_run(totals, source, group, panel, run)
             self._finish(totals, group, panel)
@@ -94,7 +98,7 @@ class _UnpackingProduct:
         self, totals: "_Totals", source: tuple[Buffer, Expr], group: Tile, panel: Expr, run: Expr
     ) -> None:
         code, product, (buffer, top) = self._code, self._product, source
-        scales = self._weights.scales(code, panel, run)
+        scales = self.weights.scales(code, panel, run)
 
         def rows_of(block: Expr, inner: Expr) -> Operand:
             first, start = self._first_row(block), run * self._run + inner - top
@@ -103,12 +107,12 @@ class _UnpackingProduct:
             )
 
         if self._blocks == 1:
-            block, turns = const(0), self._weights.turns(code, panel, run)
+            block, turns = const(0), self.weights.turns(code, panel, run)
             totals.add(
                 block, product.emit_unrolled(code, rows_of(block, const(0)), turns, self._extremes), scales
             )
             return
-        unpacked = self._weights.unpack(code, panel, run)
+        unpacked = self.weights.unpack(code, panel, run)
         word = variable("word", self._run // product.pack)
         firsts = range(0, product.columns, code.processor.lanes)
         indices = [(word * product.columns + first) * product.pack for first in firsts]

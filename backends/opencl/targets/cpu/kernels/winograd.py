@@ -171,8 +171,9 @@ class Winograd:
             blocks(code, channels, width) as start,
         ):
             channel = start + lanes(width)
+            corner = self._band.index(square, 0, 0) - top + channel
             values = [
-                [load(source, self._band.index(square, y, x) - top + channel) for x in span] for y in span
+                [load(source, corner + (y * self._band.pitch + x * channels)) for x in span] for y in span
             ]
             for position, value in enumerate(both_ways(self._transforms.of_inputs, values)):
                 code.store(Store(patches, position * distance + (square - first) * channels + channel, value))

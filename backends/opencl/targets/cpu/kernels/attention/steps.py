@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from armnn_cli.backends.opencl.codegen.linker import Step
+from armnn_cli.backends.opencl.codegen.reuse import StepReuse
 from armnn_cli.backends.opencl.ir.attention import Attention
 from armnn_cli.backends.opencl.ir.expr import (
     Buffer,
@@ -59,12 +61,18 @@ def unfused_if_too_wide(stage: Stage) -> list[Stage]:
     return [stage]
 
 
-def attention_steps(stage: Attention, processor: Processor, masks: Masks) -> list[Step]:
+def attention_steps(stage: Attention, processor: Processor, masks: Masks, reuse: StepReuse) -> list[Step]:
     cut = min(_cuts(stage, processor), key=lambda cut: cut.time(stage, processor))
     steps, prepared = masks.prepare(stage, cut.strip.rows if cut.strip else 0)
     parts = _Parts.of(stage, cut.parts) if cut.parts > 1 else None
-    steps.append(_step(stage, processor, cut, prepared, parts))
-    return [*steps, map_step(parts.joined(stage), processor)] if parts else steps
+    extras = [prepared.ranges, *prepared.transposed.values(), *(parts.buffers if parts else [])]
+    steps.append(
+        reuse.step(stage, partial(_step, stage, processor, cut, prepared, parts), list(filter(None, extras)))
+    )
+    if parts:
+        joined = parts.joined(stage)
+        steps.append(reuse.step(joined, partial(map_step, joined, processor)))
+    return steps
 
 
 @dataclass(frozen=True)
@@ -127,6 +135,10 @@ class _Parts:
     def of(cls, stage: Attention, count: int) -> "_Parts":
         rows = count * stage.shape[0] * stage.shape[1]
         return cls(count, Buffer(rows, FLOAT), Buffer(rows, FLOAT), Buffer(rows * stage.shape[2], FLOAT))
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [self.greatest, self.total, self.sums]
 
     def row_index(self, stage: Attention, part: Expr) -> Expr:
         batch, row, _ = stage.axes
