@@ -13,7 +13,7 @@ from armnn_cli.errors import DeviceError
 Values = dict[Any, Any]
 """Variables and tables by number, and a mark for each CALL_ONCE done. No value is changed in place."""
 
-_WAIT_BEFORE_FORK_S = 1
+_POLL_BEFORE_FORK_S = 0.01
 
 
 class State:
@@ -29,6 +29,8 @@ class State:
         self.device: DeviceState | None = None
         self._on_device: Sequence[int] = ()
         self._loss: str | None = None
+        self._kept: list[tuple[int, Values]] = []
+        """For each `preserved` that is under way: its thread, and the values that it will put back."""
         self.lock = threading.RLock()
 
     @property
@@ -60,19 +62,27 @@ class State:
     @contextmanager
     def preserved(self) -> Iterator[None]:
         with self.lock:
-            before = self.values
+            self._kept.append((threading.get_ident(), self.values))
             try:
                 yield
             finally:
-                self.values = before
+                self.values = self._kept[-1][1]
+                self._kept.pop()
 
     def before_fork(self) -> None:
-        """A child has only the host's copy. Whoever keeps the lock for long has brought that up to date."""
-        if self.device and self.lock.acquire(timeout=_WAIT_BEFORE_FORK_S):
-            try:
-                self.on_host = self.values
-            finally:
-                self.lock.release()
+        """A child has only the host's copy, so wait for a run to end, though not for a `preserved` to."""
+        while self.device:
+            if self.lock.acquire(timeout=_POLL_BEFORE_FORK_S):
+                try:
+                    self.on_host = self.values
+                finally:
+                    self.lock.release()
+                return
+            if self._kept:
+                return
 
     def forget_devices(self) -> None:
+        """In a forked child, where another thread's `preserved` would never end."""
         self.device, self.lock = None, threading.RLock()
+        if self._kept and self._kept[0][0] != threading.get_ident():
+            self.values, self._kept = self._kept[0][1], []

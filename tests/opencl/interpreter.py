@@ -1,7 +1,7 @@
 """Runs stages in NumPy, with no compiler to wait for, and checks what a device would not.
 
-It fails on an access out of bounds, a read of what was never written, a second write, and a value that does
-not fit its buffer.
+It fails on an access out of bounds, a read of what was never written, a second write within a block, a stage
+whose result would depend on the order of its work, and a value that does not fit its buffer.
 """
 
 import math
@@ -12,8 +12,9 @@ import numpy as np
 
 from armnn_cli.backends.opencl.fusion import fuse
 from armnn_cli.backends.opencl.ir.abilities import Abilities
+from armnn_cli.backends.opencl.ir.control import Control, Jump, Label
 from armnn_cli.backends.opencl.lowering import Lowering
-from armnn_cli.backends.protocol import Backend, Workload
+from armnn_cli.backends.protocol import Backend, DeviceState, Workload
 from armnn_cli.errors import InputError
 
 DTYPES = {"bool": np.bool_, "int": np.int32, "long": np.int64, "float": np.float32, "double": np.float64}
@@ -72,8 +73,10 @@ OPERATIONS = {
 class Memory:
     def __init__(self):
         self.values, self.written = {}, {}
+        self.in_block = {}
 
     def of(self, buffer):
+        buffer = buffer.root
         if buffer not in self.values:
             known = buffer.data is not None
             self.values[buffer] = buffer.data.ravel() if known else np.zeros(buffer.size, buffer.dtype)
@@ -92,8 +95,9 @@ class Memory:
         values, written = self.of(buffer)
         index, value = index[guard], value[guard]
         assert ((index >= 0) & (index < buffer.size)).all(), "a write is out of bounds"
-        assert not written[index].any() and len(np.unique(index)) == len(index), "an element is written twice"
-        values[index], written[index] = value.astype(buffer.dtype), True
+        again = self.in_block.setdefault(buffer, np.zeros(buffer.size, bool))
+        assert not again[index].any() and len(np.unique(index)) == len(index), "an element is written twice"
+        values[index], written[index], again[index] = value.astype(buffer.dtype), True, True
         if buffer.dtype.kind in "iu" and buffer.dtype.itemsize < 4:
             assert (values[index] == value).all(), "a value does not fit its buffer"
 
@@ -140,30 +144,64 @@ class Evaluation:
         return COMBINES[node.value].reduce(np.broadcast_to(values, shape), tuple(range(len(axes))))
 
 
-def run_program(program, inputs):
+def run_stage(stage, memory):
+    assert all(stage.shape), "a stage is empty"
+    plain = stage.as_map()
+    roots = [buffer.root for buffer in stage.writes()]
+    assert len(set(roots)) == len(roots), "a stage makes two updates of one buffer"
+    # A flag or a counter is one element, which may be made from itself.
+    loaded = {node.value.root for node in plain.loads if node.value.size > 1}
+    assert loaded.isdisjoint(roots), "a stage reads what it writes"
+    evaluate = Evaluation(memory, stage.axes)
+    results = [[np.broadcast_to(evaluate(e), stage.shape) for e in each.expressions] for each in plain.stores]
+    for store, result in zip(plain.stores, results, strict=True):
+        assert store.value.type == store.buffer.type
+        memory.write(store.buffer, *result)
+
+
+def run_program(program, inputs, variables=()):
+    """The `variables` are updated in place."""
     memory = Memory()
-    for port, array in zip(program.inputs, inputs, strict=True):
+    for port, array in zip(program.inputs + program.variables, [*inputs, *variables], strict=True):
         values, written = memory.of(port.buffer)
         values[:], written[:] = array.ravel().view(port.buffer.dtype), True
-    for stage in program.stages:
-        assert all(stage.shape), "a stage is empty"
-        assert set(stage.reads()).isdisjoint(stage.writes()), "a stage reads what it writes"
-        evaluate = Evaluation(memory, stage.axes)
-        for store in stage.as_map().stores:
-            assert store.value.type == store.buffer.type
-            memory.write(
-                store.buffer, *[np.broadcast_to(evaluate(e), stage.shape) for e in store.expressions]
-            )
+    labels = {stage.label: at for at, stage in enumerate(program.stages) if isinstance(stage, Label)}
+    at = 0
+    while at < len(program.stages):
+        stage, at = program.stages[at], at + 1
+        if not isinstance(stage, Control):
+            run_stage(stage, memory)
+            continue
+        memory.in_block.clear()
+        if isinstance(stage, Jump) and memory.read(stage.flag, 0, True):
+            at = labels[stage.label]
+
+    def contents(port):
+        return memory.of(port.buffer)[0].view(port.dtype).reshape(port.shape)
+
     assert all(memory.of(port.buffer)[1].all() for port in program.outputs), "an output is not filled"
-    return [memory.of(port.buffer)[0].view(port.dtype).reshape(port.shape) for port in program.outputs]
+    for port, array in zip(program.variables, variables, strict=True):
+        array[...] = contents(port)
+    return list(map(contents, program.outputs))
+
+
+class _State(DeviceState):
+    values = ()
+
+    def read(self):
+        return [value.copy() for value in self.values]
+
+    def write(self, values):
+        self.values = [value.copy() for value in values]
 
 
 class _Interpreted(Workload):
     def __init__(self, program):
         self._program = program
+        self.state = _State() if program.variables else None
 
     def run(self, inputs):
-        outputs = run_program(self._program, inputs)
+        outputs = run_program(self._program, inputs, self.state.values if self.state else ())
         for fault in reversed(self._program.faults):
             if outputs.pop().any():
                 raise InputError(fault.message)
@@ -176,6 +214,7 @@ class _Interpreted(Workload):
 class InterpreterBackend(Backend):
     id = device_name = "Interpreter"
     abilities = Abilities(has_doubles=True)
+    runs_control_flow = keeps_state = True
     programs: ClassVar = []
     """All that were compiled, for tests to count their stages."""
 

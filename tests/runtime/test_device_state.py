@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -74,6 +75,30 @@ def test_state_on_the_device_is_preserved_and_copied(cached):
     twins = [pickle.loads(pickle.dumps(cached)), copy.deepcopy(cached)]
     for number, session in enumerate([cached, *twins], 2):
         assert write(session, number, number) == total(1, number)
+
+
+@pytest.mark.parametrize("is_preserving", [False, True])
+def test_a_fork_while_another_thread_has_the_state_gives_the_child_all_of_it(cached, is_preserving):
+    state, has_begun, may_end = cached._model.state, threading.Event(), threading.Event()
+
+    def hold():
+        with cached.preserved_state() if is_preserving else state.lock:
+            write(cached, 1, 5)
+            pickle.dumps(cached) if is_preserving else None  # Fetches values that must not last.
+            has_begun.set()
+            may_end.wait(None if is_preserving else 1.1)
+
+    write(cached, 0, 1)
+    thread = threading.Thread(target=hold)
+    thread.start()
+    has_begun.wait()
+    state.before_fork()
+    in_child = copy.copy(state)
+    in_child.forget_devices()
+    (cache,) = in_child.values.values()
+    may_end.set()
+    thread.join()
+    assert cache.sum(axis=0) == (total(1) if is_preserving else total(1, 5))
 
 
 def test_state_that_a_device_fault_may_have_torn_is_not_used(cached, monkeypatch):

@@ -87,7 +87,9 @@ class Stage:
         return any(node.op == "reduce" for node in self.nodes)
 
     def reads(self) -> list[Buffer]:
-        return list(dict.fromkeys(node.value for node in self.loads))
+        """An update in place counts as reading what it updates, so that it stays behind earlier updates."""
+        bases = [store.buffer.base for store in self.stores if store.buffer.base]
+        return list(dict.fromkeys([*(node.value for node in self.loads), *bases]))
 
     def writes(self) -> list[Buffer]:
         return list(dict.fromkeys(store.buffer for store in self.stores))

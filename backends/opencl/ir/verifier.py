@@ -26,8 +26,7 @@ def verify(program: Program) -> None:
 
 
 def _data_faults(stage: Stage, filled: set[Buffer], inputs: set[Buffer]) -> Iterator[str]:
-    needed = stage.reads() + [buffer.base for buffer in stage.writes() if buffer.base]
-    if any(buffer.data is None and buffer not in filled for buffer in needed):
+    if any(buffer.data is None and buffer not in filled for buffer in stage.reads()):
         yield "reads a buffer that nothing has written"
     if any(buffer.data is not None or buffer.root in inputs for buffer in stage.writes()):
         yield "writes to a constant or an input"

@@ -106,5 +106,7 @@ ONCE uint work(global Board* board, uint worker) {
     if (tiles >= WORKERS) is_owner_away = stolen * WORKERS >= tiles;
     at = tiles == 1 ? latest_position(board, at.ticket) : (Position){at.ticket + tiles, at.step + 1};
   }
+  // The end may have been published by a worker that has yet to count its stretch. The next run needs that count.
+  for (const ulong start = ticks(); tiles_done(board) < at.ticket;) back_off(start);
   return meetings;
 }
