@@ -113,3 +113,15 @@ def test_a_start_is_warm_after_the_program_has_used_pyopencl(new_machine, settin
     new_machine.environment |= settings
     assert new_machine.run("import pyopencl; pyopencl.create_some_context(interactive=False)") == WARM
     assert not calls.exists()
+
+
+def test_a_program_ends_quietly_while_a_daemon_thread_compiles(machine):
+    after = """
+        import time
+        import numpy as np
+        from armnn_cli.backends.opencl.driver import Trial
+        endless = Trial("endless", "while (!*(volatile global int*)in) {}", np.zeros(1), np.zeros(1))
+        session.backends[0].device.begin_trials([endless])
+        time.sleep(0.5)
+    """
+    assert machine.run("", after) == WARM

@@ -1,6 +1,5 @@
 """Child processes that use a device for us, because a driver that fails may abort its process."""
 
-import atexit
 import base64
 import contextlib
 import json
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from armnn_cli.backends.opencl.driver import cpus, pocl
+from armnn_cli.backends.opencl.driver import cpus, pocl, shutdown
 from armnn_cli.backends.opencl.driver.discovery import DeviceInfo
 from armnn_cli.backends.opencl.driver.faults import telling_line
 from armnn_cli.errors import DeviceError
@@ -64,7 +63,7 @@ class _Child:
                 f"cannot start {sys.executable!r} to try the device: {error.strerror}"
             ) from error
         self._parent, self._timed_out = os.getpid(), False
-        atexit.register(self.stop)
+        shutdown.last_actions.add(self.stop)
 
     @property
     def is_usable(self) -> bool:
@@ -91,7 +90,7 @@ class _Child:
 
     def stop(self) -> None:
         if self._parent == os.getpid():
-            atexit.unregister(self.stop)
+            shutdown.last_actions.discard(self.stop)
             with contextlib.suppress(OSError), self._process:
                 self._process.kill()
             if self._folder:

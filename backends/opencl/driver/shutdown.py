@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from types import FrameType
 
 import pyopencl as cl
@@ -32,6 +33,8 @@ class InUseByKernels:
 
 
 _in_use: weakref.WeakSet[InUseByKernels] = weakref.WeakSet()
+last_actions: set[Callable[[], None]] = set()
+"""What to do once no exit handler can want the backend. It may free threads that are blocked."""
 
 
 class _AfterExitHandlers:
@@ -43,12 +46,14 @@ class _AfterExitHandlers:
 
     def __del__(self) -> None:
         deadline, told = time.monotonic() + _PATIENCE_S, set[int]()
-        while (inside := _threads_in_backend()) and time.monotonic() < deadline:
+        while ((inside := _threads_in_backend()) or last_actions) and time.monotonic() < deadline:
             for thread in inside - told:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(thread), ctypes.py_object(SystemExit)
                 )
             told = inside
+            while last_actions:
+                last_actions.pop()()
             time.sleep(0.001)
         for memory in list(_in_use):
             memory.wait()
