@@ -92,6 +92,7 @@ def test_a_cgroups_quota_limits_the_workers(tmp_path, monkeypatch, membership, f
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(cpus, "CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(cpus, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(cpus, "CPU_ROOT", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
     assert cpus.usable_cpus() == expected
 

@@ -41,7 +41,7 @@ def test_a_warm_start_neither_compiles_nor_links(new_machine):
 def test_only_private_checksummed_blobs_are_left(machine):
     machine.cache.chmod(0o777)
     assert machine.run() == WARM
-    assert {path.parent for path in machine.files()} == {machine.cache / "blobs"}
+    assert {path.parent for path in machine.files()} == {machine.cache / "blobs", machine.cache / "weights"}
     assert machine.cache.stat().st_mode & 0o077 == 0
     assert not any((machine.folder / "tmp").iterdir())
 
