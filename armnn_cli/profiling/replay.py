@@ -63,7 +63,9 @@ class Replay:
 
     @property
     def has_reduced_precision(self) -> bool:
-        return self.session.options.fp16 or self.session.options.fast_math
+        """An option that no backend of the session heeds is no excuse for a difference."""
+        heeded = {name for backend in self.session.backends for name in backend.heeded_options}
+        return any(getattr(self.session.options, name) for name in heeded & {"fp16", "fast_math"})
 
     @cached_property
     def tolerances(self) -> Tolerances:

@@ -50,6 +50,12 @@ def test_one_wrong_step_in_one_layer_is_found(tmp_path, plant_fault, compute):
     assert "1 of 16 values differ, by up to 1 step" in error
 
 
+def test_an_option_that_no_backend_heeds_loosens_nothing(tmp_path, plant_fault):
+    model = models.saved(tmp_path, models.convolutional())
+    fast_math = plant_fault("depthwise", lambda values: values * np.float32(1.002))
+    assert "relative error 2.0e-03" in fail(model, "--random", "-B", "CpuRef", *fast_math, status=3)
+
+
 def test_a_float_fault_is_given_in_relative_terms(tmp_path, plant_fault):
     model = models.saved(tmp_path, models.convolutional())
     arguments = [model, "--random", "-B", "CpuRef", *plant_fault("depthwise", lambda values: values * 1.25)]
