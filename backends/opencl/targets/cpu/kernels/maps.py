@@ -47,6 +47,7 @@ _DEAR = {
     "floor_divide": 5,
 }
 """How many simple operations these take."""
+_DEEPEST_BODY_IN_PAIRS = 12
 _PIECES_PER_TILE = 6
 """With at least this many, tiles differ little in length."""
 
@@ -162,12 +163,16 @@ def _reduction_in_lanes(node: Expr) -> Expr:
         return node
     others = [other for other in over if other is not axis]
     width = vector_width(axis.extent)
-    block, lane = variable("block", axis.extent // width), lanes(width)
-    total = reduce(node.value, substitute(body, {axis: block * width + lane}), *others, block, lane)
+    vectors, lane = axis.extent // width, lanes(width)
+    # With two vectors a turn, half as many operations wait for the one before.
+    step = 2 if vectors % 2 == 0 and body.depth <= _DEEPEST_BODY_IN_PAIRS else 1
+    block = variable("block", vectors // step)
+    terms = [substitute(body, {axis: (block * step + n) * width + lane}) for n in range(step)]
+    total = reduce(node.value, apply(node.value, *terms) if step == 2 else terms[0], *others, block, lane)
     if axis.extent % width == 0:
         return total
     rest = variable("rest", axis.extent % width)
-    remainder = reduce(node.value, substitute(body, {axis: rest + block.extent * width}), *others, rest)
+    remainder = reduce(node.value, substitute(body, {axis: rest + vectors * width}), *others, rest)
     return apply(node.value, total, _reduction_in_lanes(remainder))
 
 
