@@ -184,7 +184,8 @@ def test_rotary_positions_of_queries_and_keys_are_one_map():
         turned = model.op("CONCATENATION", [model.op("NEG", [second]), first], axis=2)
         return model.op("ADD", [model.op("MUL", [heads, cosines]), model.op("MUL", [turned, sines])])
 
-    assert kinds(model.build(*[rotated(model.input((count, 5, 8))) for count in (6, 2)])) == ["Map"]
+    queries, keys = (rotated(model.input((count, 5, 8))) for count in (6, 2))
+    assert kinds(model.build(queries, keys, model.op("TANH", [model.input((8,))]))) == ["Map"]
 
 
 def test_a_tensor_that_is_built_twice_is_computed_once():

@@ -66,7 +66,8 @@ def _form(stage: Stage, extras: Sequence[Buffer], numbers: dict[Buffer, int]) ->
         if isinstance(value, tuple):
             return tuple(map(form, value))
         if is_dataclass(value):
-            return type(value), *(form(getattr(value, f.name)) for f in fields(value) if f.name != "layers")
+            parts = [getattr(value, each.name) for each in fields(value) if each.name != "layers"]
+            return type(value).__name__, *map(form, parts)
         return repr(value)
 
     return form((stage, *extras)), structure(expressions, loaded)

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from armnn_cli.backends.opencl.fusion.merging import guarded_substituter, is_small, with_layers
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, const
+from armnn_cli.backends.opencl.ir.expr import FALSE, TRUE, Buffer, Expr, const, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import coordinates, runs_along
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
+
+_MOST_UNLIKE_ELEMENTS = 8192
+"""Maps this small cost little more than their step, however their loops are arranged."""
 
 
 def merge_neighbours(stages: list[Stage], outputs: set[Buffer]) -> list[Stage]:
@@ -32,9 +35,15 @@ def _merge(stages: list[Stage], are_wanted: Callable[[Stage, Stage], bool]) -> l
 
 
 def _merged(first: Stage, second: Stage) -> Map | None:
-    if not (isinstance(first, Map) and isinstance(second, Map)) or first.reduces != second.reduces:
+    if not (isinstance(first, Map) and isinstance(second, Map)) or not set(first.writes()).isdisjoint(
+        second.reads()
+    ):
         return None
-    if first.shape[-1] != second.shape[-1] or not set(first.writes()).isdisjoint(second.reads()):
+    if max(math.prod(first.shape), math.prod(second.shape)) <= _MOST_UNLIKE_ELEMENTS:
+        first, second = _halved(first, second.shape[-1]), _halved(second, first.shape[-1])
+    elif first.reduces != second.reduces:
+        return None
+    if first.shape[-1] != second.shape[-1]:
         return None
     rank = max(len(first.axes), len(second.axes))
     shapes = [(1,) * (rank - len(stage.axes)) + stage.shape for stage in (first, second)]
@@ -44,6 +53,19 @@ def _merged(first: Stage, second: Stage) -> Map | None:
     axes = coordinates(shape)
     merged = Map(axes=axes, stores=(*_stores_within(first, axes), *_stores_within(second, axes)))
     return with_layers(merged, first.layers, second.layers) if is_small(merged) else None
+
+
+def _halved(stage: Map, length: int) -> Map:
+    """If its rows are twice that long, the same with a store for each half."""
+    *rows, column = stage.axes
+    if column.extent != 2 * length:
+        return stage
+    half = variable("half", length)
+    moves = [substituter({column: half + start}) for start in (0, length)]
+    stores = [store.rewritten(move) for move in moves for store in stage.stores]
+    return replace(
+        stage, axes=(*rows, half), stores=tuple(each for each in stores if each.guard is not FALSE)
+    )
 
 
 def _is_row_wise(stage: Map) -> bool:
