@@ -26,18 +26,20 @@ from armnn_cli.optimizer.folding import ConstantFolder
 from armnn_cli.optimizer.resources import Resources
 from armnn_cli.optimizer.splices import as_update
 
+Trace = dict[Graph, list[Layer]]
+"""For each graph, every layer that was met, even one that was folded away."""
+
 
 def specialise(
     network: Network,
     index: int,
     arguments: Sequence[Tensor],
     options: BackendOptions,
-    trace: list[Layer] | None = None,
+    trace: Trace | None = None,
 ) -> Graph:
     """A graph that takes the likes of `arguments`, with those that are constants built in.
 
-    The network is left as it is, and shares its constants with the copy. A `trace` gets every
-    layer that was met, even one that was folded away.
+    The network is left as it is, and shares its constants with the copy. A `trace` is filled in.
     """
     resources = Resources(network)
     while True:
@@ -45,7 +47,7 @@ def specialise(
         graph = specialiser.graph(index, arguments)
         if resources.reads_were_right():
             if trace is not None:
-                trace += specialiser.trace
+                trace |= specialiser.trace
             return graph
 
 
@@ -56,14 +58,18 @@ class _Specialiser:
         self._folder = ConstantFolder(network, options)
         self._folded_operators: dict[Tensor, tuple[int, ...]] = {}
         self._producers: dict[Tensor, Layer] = {}
-        self.trace: list[Layer] = []
+        self.trace: Trace = {}
+        self._met: list[Layer] = []
+        self._layer_count = 0
         self._met_unknown_operator = False
 
     def graph(self, index: int, arguments: Sequence[Tensor]) -> Graph:
         inputs = [replace(tensor, data=None) for tensor in arguments]
         bound = [new if old.data is None else old for old, new in zip(arguments, inputs, strict=True)]
         layers: list[Layer] = []
+        outer, self._met = self._met, []
         graph = Graph(inputs, self._expand(index, bound, layers), layers, self._graphs[index].name)
+        self.trace[graph], self._met = self._met, outer
         check_memory(graph)
         return graph
 
@@ -89,8 +95,9 @@ class _Specialiser:
 
     def _add(self, layer: Layer, layers: list[Layer]) -> list[Tensor]:
         """Append what the layer comes to, and return the tensors that hold its results."""
-        self.trace.append(layer)
-        limits.check_layer_count(len(self.trace))
+        self._met.append(layer)
+        self._layer_count += 1
+        limits.check_layer_count(self._layer_count)
         folded = [number for tensor in layer.inputs for number in self._folded_operators.pop(tensor, ())]
         layer.operators = tuple(dict.fromkeys([*layer.operators, *folded]))
         if (inlined := _graph_to_inline(layer)) is not None:
@@ -145,7 +152,7 @@ class _Specialiser:
         return []
 
     def _add_control(self, plain: Layer, layers: list[Layer]) -> list[Tensor]:
-        layer = ControlLayer(**vars(plain))
+        layer = self._met[-1] = ControlLayer(**vars(plain))
         layers.append(layer)
         if layer.op == "WHILE":
             return self._settle_loop(layer)

@@ -125,6 +125,15 @@ def test_variables_may_swap_their_values(opencl):
     assert seen == [0, 0, 1, 2, 4, 6]
 
 
+def with_row(body, rows, time, later, row):
+    def bounds(first, rest):
+        return body.op("CONCATENATION", [body.op("RESHAPE", [first, [1]]), [rest, rest]], axis=0)
+
+    before = body.op("SLICE", [rows, [0, 0, 0], bounds(time, -1)])
+    after = body.op("SLICE", [rows, bounds(later, 0), [-1, -1, -1]])
+    return body.op("CONCATENATION", [before, body.op("EXPAND_DIMS", [row, 0]), after], axis=0)
+
+
 def recurrent_loop(steps=ROWS, width=WIDTH):
     """As Keras writes a recurrent layer that returns its sequence."""
     model = ModelBuilder()
@@ -134,14 +143,7 @@ def recurrent_loop(steps=ROWS, width=WIDTH):
     condition.output(condition.op("LESS", [condition.inputs[0], steps], tensor((), "bool")))
     time, hidden, rows = body.inputs
     later, hidden = body.op("ADD", [time, 1]), dense(body, hidden, floats(width, width) / width**0.5)
-
-    def bounds(first, rest):
-        return body.op("CONCATENATION", [body.op("RESHAPE", [first, [1]]), [rest, rest]], axis=0)
-
-    before = body.op("SLICE", [rows, [0, 0, 0], bounds(time, -1)])
-    after = body.op("SLICE", [rows, bounds(later, 0), [-1, -1, -1]])
-    row = body.op("RESHAPE", [hidden, [1, 1, width]])
-    body.output(later, hidden, body.op("CONCATENATION", [before, row, after], axis=0))
+    body.output(later, hidden, with_row(body, rows, time, later, hidden))
     results = [tensor((), "int32"), tensor(), tensor()]
     operands = [0, model.input((1, width)), np.zeros((ROWS, 1, width), np.float32)]
     model.op("WHILE", operands, results, cond_subgraph_index=condition.index, body_subgraph_index=body.index)

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 import armnn_cli
+from armnn_cli.backends import BUILT_IN
 from armnn_cli.optimizer.padding import padded_length
 from armnn_cli.runtime import padded
 from armnn_cli.runtime.model import Model
 from tests.model_builder import ModelBuilder, constant, tensor
 from tests.oracle import Oracle, assert_same, random_array
+from tests.runtime.test_control_flow import dense
+from tests.runtime.test_device_state import with_row
 
 WIDTH = 8
 LENGTHS = (5, 16, 2, 11, 15)
@@ -83,6 +86,10 @@ def last_token(model):
     return [model.op("STRIDED_SLICE", [sequence(model), [0, -1], [1, 0], [1, 1]], shrink_axis_mask=2)]
 
 
+def twice(model):
+    return [model.op("CONCATENATION", [sequence(model)] * 2, axis=1)]
+
+
 def quantized_softmax(model):
     x = model.op("TRANSPOSE", [sequence(model, "int8", scale=0.01), [0, 2, 1]])
     return [model.op("SOFTMAX", [x], tensor(None, "int8", scale=1 / 256, zero_point=-128), beta=1.0)]
@@ -93,9 +100,90 @@ def strided_window(model):
     return [model.op("CONV_2D", [x, floats(2, 1, 3, WIDTH), floats(2)], padding="SAME", stride_w=2)]
 
 
+def windows(model):
+    x = model.op("EXPAND_DIMS", [sequence(model), 1])
+    pool = {"filter_height": 1, "filter_width": 3, "padding": "SAME"}
+    pools = [model.op(op, [x], stride_w=2, **pool) for op in ("AVERAGE_POOL_2D", "MAX_POOL_2D")]
+    doubled = model.op("MUL", [length_of(model, model.inputs[0]), 2])
+    size = model.op("PACK", [1, 1, doubled, 2], values_count=4)
+    wider = model.op(
+        "TRANSPOSE_CONV", [size, floats(2, 1, 4, WIDTH), x], tensor(), padding="SAME", stride_w=2
+    )
+    return [*pools, wider]
+
+
+def dilated(model):
+    """As TensorFlow writes it, with margins that make the length even."""
+    x = sequence(model)
+    odd = model.op("FLOOR_MOD", [length_of(model, x), 2])
+
+    def margins(before, after):
+        return model.op("RESHAPE", [model.op("PACK", [before, after], values_count=2), [1, 2]])
+
+    x = model.op("SPACE_TO_BATCH_ND", [x, [2], margins(2, model.op("ADD", [odd, 2]))])
+    x = model.op(
+        "CONV_2D", [model.op("EXPAND_DIMS", [x, 1]), floats(2, 1, 3, WIDTH), floats(2)], padding="VALID"
+    )
+    return [model.op("BATCH_TO_SPACE_ND", [model.op("SQUEEZE", [x], squeeze_dims=[1]), [2], margins(0, odd)])]
+
+
+def picture(model):
+    """Wide enough for Winograd's method."""
+    x = model.op("TILE", [model.op("EXPAND_DIMS", [sequence(model), 2]), [1, 1, 64, 8]])
+    x = model.op("PAD", [x, [[0, 0], [2, 0], [0, 0], [0, 0]]])
+    return [model.op("CONV_2D", [x, floats(64, 3, 3, 64), floats(64)], padding="VALID")]
+
+
+def best_token(model):
+    x = sequence(model)
+    best = model.op("ARG_MAX", [x, [1]], tensor(None, "int32"), output_type="INT32")
+    rows = model.op("RESHAPE", [x, [-1, WIDTH]])
+    each = model.op("ARG_MAX", [x, [2]], tensor(None, "int32"), output_type="INT32")
+    return [
+        model.op("GATHER", [x, best], axis=1),
+        model.op("GATHER_ND", [rows, model.op("RESHAPE", [best, [-1, 1]])]),
+        model.op("GATHER_ND", [floats(WIDTH, 3), model.op("RESHAPE", [each, [-1, 1]])]),
+        model.op("ONE_HOT", [each, WIDTH, 1.0, 0.0], tensor(), axis=-1),
+    ]
+
+
+def recurrent(model, more_turns=0):
+    """As Keras writes a recurrent layer that goes backwards."""
+    x = sequence(model)
+    condition, body = model.subgraph(), model.subgraph()
+    for graph in (condition, body):
+        graph.input((), "int32"), graph.input((), "int32"), graph.input((1, WIDTH))
+        for _ in range(2):
+            graph.input((1, 1, WIDTH), signature=(-1, 1, WIDTH))
+    condition.output(condition.op("LESS", condition.inputs[:2], tensor((), "bool")))
+    time, turns, hidden, steps, rows = body.inputs
+    later = body.op("ADD", [time, 1])
+    hidden = dense(body, body.op("ADD", [hidden, body.op("GATHER", [steps, time])]), floats(WIDTH, WIDTH) / 3)
+    body.output(later, turns, hidden, steps, with_row(body, rows, time, later, hidden))
+    length, steps = (
+        length_of(model, x),
+        model.op("REVERSE_V2", [model.op("RESHAPE", [x, [-1, 1, WIDTH]]), [0]]),
+    )
+    empty = model.op("FILL", [model.op("PACK", [length, 1, WIDTH], values_count=3), 0.0], tensor())
+    operands = [0, model.op("ADD", [length, more_turns]), floats(1, WIDTH), steps, empty]
+    results = [tensor((), "int32"), tensor((), "int32"), tensor(), tensor(), tensor()]
+    model.op("WHILE", operands, results, cond_subgraph_index=condition.index, body_subgraph_index=body.index)
+    return results[::2]
+
+
 def built(network):
     model = ModelBuilder()
     return model.build(*network(model))
+
+
+@pytest.fixture(autouse=True)
+def harmful_padding(monkeypatch):
+    def with_padding(array, shape):
+        result = np.full(shape, np.nan if array.dtype.kind == "f" else -99).astype(array.dtype)
+        result[tuple(map(slice, array.shape))] = array
+        return result
+
+    monkeypatch.setattr(padded, "with_padding", with_padding)
 
 
 @pytest.fixture
@@ -120,14 +208,40 @@ def check(data, lengths, **options):
 
 
 @pytest.mark.parametrize(
-    "network", [attention, positions, scaled_by_length, reductions, quantized_convolutions, class_token]
+    "network",
+    [
+        attention,
+        positions,
+        scaled_by_length,
+        reductions,
+        quantized_convolutions,
+        class_token,
+        picture,
+        recurrent,
+    ],
 )
 def test_lengths_share_one_plan(network, opencl, compiled):
     check(built(network), LENGTHS, **opencl)
     assert compiled == [(1, 16, WIDTH)]
 
 
-@pytest.mark.parametrize("network", [reversed_in_time, last_token, quantized_softmax, strided_window])
+@pytest.mark.parametrize(
+    "network", [reversed_in_time, last_token, strided_window, windows, dilated, best_token, recurrent]
+)
+def test_values_are_found_at_any_length(network, compiled, monkeypatch):
+    monkeypatch.setitem(BUILT_IN, "Interpreter", "tests.opencl.interpreter:InterpreterBackend")
+    check(built(network), range(2, 17), compute=["Interpreter"])
+    assert set(compiled) == {(1, 16, WIDTH)} and len(compiled) <= 2
+
+
+def test_a_loop_past_the_real_length_is_an_error(opencl, compiled):
+    session = armnn_cli.load(built(lambda model: recurrent(model, more_turns=1)), **opencl)
+    with pytest.raises(armnn_cli.InputError, match="out of range"):
+        session.run(floats(1, 5, WIDTH))
+    assert compiled == [(1, 16, WIDTH)]
+
+
+@pytest.mark.parametrize("network", [twice, quantized_softmax])
 def test_a_length_that_padding_would_change_gets_its_own_plan(network, compiled, cpu_device):
     check(built(network), (5, 16, 6), compute=["CpuAcc"])
     assert (1, 5, WIDTH) in compiled

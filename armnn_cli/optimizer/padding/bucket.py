@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +10,21 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays, BackendOptions
 from armnn_cli.errors import ArmnnError
 from armnn_cli.network import Graph, Layer, Network, Shape, Tensor
-from armnn_cli.network.control import RUNTIME_OPS
+from armnn_cli.network.control import RUNTIME_OPS, ControlLayer, child_indices, walk_graphs
 from armnn_cli.network.shapes import has_rule, infer_shapes
 from armnn_cli.optimizer.folding import RANDOM_OPS, ConstantFolder
 from armnn_cli.optimizer.padding import layouts
+from armnn_cli.optimizer.padding.edits import Edit, Feed, Mask, edited
 from armnn_cli.optimizer.padding.layouts import CannotPad, Layout, require
-from armnn_cli.optimizer.padding.rules import RULES, Fill, Mask, Twins
-from armnn_cli.optimizer.specialise import specialise
+from armnn_cli.optimizer.padding.rules import RULES
+from armnn_cli.optimizer.padding.twins import Need, Twins
+from armnn_cli.optimizer.specialise import Trace, specialise
 
 _SHORTEST = 16
 _MOST_SETTINGS = 16
 _KEEP_ZEROS = ("BROADCAST_TO", "RESHAPE")
+_SPLICING = ("CONCATENATION", "SLICE")
+"""In a loop these may change their shapes, since an update has taken their place."""
 
 
 def padded_length(length: int) -> int:
@@ -28,24 +33,13 @@ def padded_length(length: int) -> int:
     return power * 3 // 4 if power > 2 * _SHORTEST and length <= power * 3 // 4 else power
 
 
-class Edit(NamedTuple):
-    """A change to one layer, which uses one of the graph's extra inputs.
-
-    With a mask, that input is true at real positions. With an operand, it stands in for that constant. With
-    neither, it multiplies the result.
-    """
-
-    layer: int
-    extra: int
-    mask: Mask | None = None
-    operand: int | None = None
-
-
 @dataclass(frozen=True)
 class Fit:
     edits: tuple[Edit, ...]
     """Lengths for which these are equal can share a compiled graph."""
     extras: list[np.ndarray]
+    idle_extras: list[np.ndarray]
+    """With these, the edits change nothing."""
     outputs: list[Layout]
 
     def real_outputs(self, outputs: Arrays) -> list[np.ndarray]:
@@ -58,18 +52,17 @@ class Bucket:
     def __init__(
         self, network: Network, index: int, inputs: Sequence[Tensor], options: BackendOptions
     ) -> None:
-        trace: list[Layer] = []
+        trace: Trace = {}
         try:
             self.graph = specialise(network, index, inputs, options, trace)
         except ArmnnError as error:
             raise CannotPad from error
-        self.layers = [layer for layer in trace if layer.op != "STABLEHLO_COMPOSITE"]
-        """Those that were folded too: they may give other constants for other lengths."""
-        for layer in self.layers:
-            require(has_rule(layer.op) and layer.op not in RUNTIME_OPS | RANDOM_OPS and not layer.dynamic)
-        self.folder = ConstantFolder(network, options)
+        self.layers = {graph: _layers_to_follow(trace[graph]) for _, graph in walk_graphs(self.graph)}
+        """For the graph and its loops. With those that were folded, which other lengths may change."""
+        self.network, self.folder = network, ConstantFolder(network, options)
         numbers: dict[Hashable, int] = {}
-        self.kinds = [numbers.setdefault(_kind(layer), len(numbers)) for layer in self.layers]
+        layers = chain.from_iterable(self.layers.values())
+        self.kinds = {layer: numbers.setdefault(_kind(layer), len(numbers)) for layer in layers}
         """Equal for the same layer of repeated blocks, which then needs looking at only once."""
 
     def fit(self, shapes: Sequence[Shape]) -> Fit:
@@ -80,62 +73,42 @@ class Bucket:
 
     def without_padding(self, fit: Fit) -> Fit:
         """For the padded shapes themselves, on the graph that was edited for some shorter ones."""
-        extras = list(fit.extras)
-        for layer, extra, _, operand in fit.edits:
-            own = None if operand is None else self.layers[layer].inputs[operand].data
-            extras[extra] = np.ones_like(extras[extra]) if own is None else own
-        return Fit(fit.edits, extras, [layouts.corner(each.shape, each.shape) for each in self.graph.outputs])
+        outputs = [layouts.corner(each.shape, each.shape) for each in self.graph.outputs]
+        return replace(fit, extras=fit.idle_extras, outputs=outputs)
 
     def edited(self, fit: Fit) -> Graph:
-        """A new graph, whose inputs are followed by the extra ones."""
-        extras = [Tensor("padding", array.dtype, array.shape) for array in fit.extras]
-        kept, edits = set(self.graph.layers), list(fit.edits)
-        layers: list[Layer] = []
-        for position, original in enumerate(self.layers):
-            layer, after = replace(original, inputs=list(original.inputs), outputs=list(original.outputs)), []
-            while edits and edits[0].layer == position:
-                _, extra, mask, operand = edits.pop(0)
-                if mask:
-                    source = layer.inputs[mask.operand]
-                    masked = layer.inputs[mask.operand] = replace(source, data=None)
-                    operands = [extras[extra], source, _filler(source, mask.fill)]
-                    layers.append(Layer("SELECT_V2", operands, [masked], {}, layer.name, layer.operators))
-                elif operand is not None:
-                    extras[extra].quantization = layer.inputs[operand].quantization
-                    layer.inputs[operand] = extras[extra]
-                else:
-                    result, layer.outputs = layer.output, [replace(layer.output)]
-                    operands, options = [layer.output, extras[extra]], {"fused_activation_function": "NONE"}
-                    after.append(Layer("MUL", operands, [result], options, layer.name, layer.operators))
-            if original in kept:
-                layers += [layer, *after]
-        return Graph([*self.graph.inputs, *extras], list(self.graph.outputs), layers, self.graph.name)
+        return edited(self.graph, fit.edits, fit.extras)
+
+
+def _layers_to_follow(trace: list[Layer]) -> list[Layer]:
+    layers = [layer for layer in trace if layer.op != "STABLEHLO_COMPOSITE"]
+    for layer in layers:
+        is_plain = has_rule(layer.op) and layer.op not in RUNTIME_OPS | RANDOM_OPS
+        require(is_plain or layer.op == "WHILE")
+        require(not layer.dynamic or layer.op in _SPLICING)
+    return layers
+
+
+def _is_setting(tensor: Tensor) -> bool:
+    """Whether it may hold sizes, axes or positions."""
+    return tensor.dtype.kind == "i" and tensor.size <= _MOST_SETTINGS
 
 
 def _kind(layer: Layer) -> Hashable:
     def form(tensor: Tensor) -> Hashable:
         values: Hashable = tensor.data is not None
-        if tensor.data is not None and tensor.dtype in (np.int32, np.int64):  # Sizes, axes or positions.
-            values = tensor.data.tobytes() if tensor.size <= _MOST_SETTINGS else tensor
+        if tensor.data is not None and tensor.dtype.kind == "i" and tensor.dtype.itemsize > 1:
+            values = tensor.data.tobytes() if _is_setting(tensor) else tensor
         return tensor.shape, tensor.dtype, tensor.quantization is None, values
 
     return layer.op, repr(layer.options), *map(form, layer.inputs + layer.outputs)
 
 
-def _filler(like: Tensor, fill: Fill) -> Tensor:
-    lowest, highest = (0, 1) if like.dtype.kind == "b" else (-np.inf, np.inf)
-    if like.dtype.kind in "iu":
-        lowest, highest = np.iinfo(like.dtype).min, np.iinfo(like.dtype).max
-    value = {"zero": like.zero_point, "one": 1, "lowest": lowest, "highest": highest}[fill]
-    return Tensor("padding", like.dtype, (), like.quantization, np.array(value, like.dtype))
-
-
 class _Verdict(NamedTuple):
     outputs: list[Layout]
-    masks: list[tuple[Mask, layouts.Axis]]
+    needs: list[Need]
     fed: list[int]
     """The constant operands that differ from the padded layer's."""
-    factor: float | None
 
 
 class _Fitting:
@@ -149,28 +122,56 @@ class _Fitting:
         """The real values of constants that depend on the shapes."""
         self._ends_in_zeros: set[Tensor] = set()
         """Padded with zeros along the last axis, as the result of a masked softmax is."""
-        self._extras: dict[Hashable, tuple[int, np.ndarray]] = {}
+        self._extras: dict[Hashable, tuple[int, Need]] = {}
+        self._verdicts: dict[Hashable, _Verdict] = {}
         self._edits: list[Edit] = []
         for tensor, shape in zip(bucket.graph.inputs, shapes, strict=True):
             self._note(tensor, layouts.corner(shape, tensor.shape))
 
     def fit(self) -> Fit:
-        verdicts: dict[Hashable, _Verdict] = {}
-        for position, layer in enumerate(self._bucket.layers):
+        outputs = self._follow(self._bucket.graph)
+        needs = [need for _, need in self._extras.values()]
+        return Fit(tuple(self._edits), [n.value for n in needs], [n.idle for n in needs], outputs)
+
+    def _follow(self, graph: Graph) -> list[Layout]:
+        layers = self._bucket.layers[graph]
+        splices = any(layer.dynamic for layer in layers)
+        require(not splices or graph is not self._bucket.graph)
+        for layer in layers:
             known = [self._layouts.get(t) or (t if t in self._constants else None) for t in layer.inputs]
-            if not any(known):
+            # The splices were recognised by the padded graph's numbers.
+            require(not splices or self._constants.keys().isdisjoint(filter(_is_setting, layer.inputs)))
+            if layer.dynamic or not any(known):
                 continue
-            if layer.output.data is not None:
+            if isinstance(layer, ControlLayer):
+                self._follow_loop(layer)
+            elif layer.output.data is not None:
                 self._fold(layer)
-                continue
-            key = self._bucket.kinds[position], *known
-            if key not in verdicts:
-                verdicts[key] = self._judge(layer)
-            self._apply(position, layer, verdicts[key])
-        outputs = self._bucket.graph.outputs
-        require(self._constants.keys().isdisjoint(outputs))
-        extras = [array for _, array in self._extras.values()]
-        return Fit(tuple(self._edits), extras, [self._layout(tensor) for tensor in outputs])
+            else:
+                key = self._bucket.kinds[layer], *known
+                if key not in self._verdicts:
+                    self._verdicts[key] = self._judge(layer)
+                self._apply(layer, self._verdicts[key])
+        if graph is self._bucket.graph:
+            require(self._constants.keys().isdisjoint(graph.outputs))
+        return [self._layout(tensor) for tensor in graph.outputs]
+
+    def _follow_loop(self, loop: ControlLayer) -> None:
+        """It takes as many turns as the real loop, if each value keeps its layout from turn to turn."""
+        condition, body = (loop.children[index] for index in child_indices(loop))
+        carried = [self._layout(tensor) for tensor in loop.inputs]
+        for tensors in (condition.inputs, body.inputs, loop.outputs):
+            for tensor, layout in zip(tensors, carried, strict=True):
+                self._note(tensor, layout)
+        self._follow(condition)
+        require(self._follow(body) == carried and self._constants.keys().isdisjoint(condition.outputs))
+        declared = self._bucket.network.graphs[child_indices(loop)[1]]
+        for operand, first in enumerate(loop.inputs):
+            # A constant that the body passes on is built into the loop's graphs.
+            if declared.inputs[operand] is not declared.outputs[operand]:
+                require(body.outputs[operand] not in self._constants)
+                if not self._is_in_corner(first):
+                    self._feed(loop, operand)
 
     def _note(self, tensor: Tensor, layout: Layout) -> None:
         if any(map(layouts.is_padded, layout)):
@@ -219,8 +220,7 @@ class _Fitting:
         layout = RULES[layer.op](twins)
         outputs = [twins.as_output(layout, position) for position in range(len(layer.outputs))]
         fed = [operand for operand in sorted(used) if not self._is_in_corner(layer.inputs[operand])]
-        masks = [(mask, layout_of(mask.operand)[mask.axis]) for mask in twins.masks]
-        return _Verdict(outputs, masks, fed, twins.factor)
+        return _Verdict(outputs, twins.needs, fed)
 
     def _is_in_corner(self, tensor: Tensor) -> bool:
         """Whether the padded tensor holds the real one, as positions and causal masks do."""
@@ -229,28 +229,31 @@ class _Fitting:
         padded = layouts.real_part(np.asarray(tensor.data), self._layout(tensor))
         return np.array_equal(padded, self._constants[tensor])
 
-    def _apply(self, position: int, layer: Layer, verdict: _Verdict) -> None:
+    def _apply(self, layer: Layer, verdict: _Verdict) -> None:
         for operand in verdict.fed:
-            tensor = layer.inputs[operand]
-            extra = self._extra(tensor, layouts.with_padding(self._constants[tensor], tensor.shape))
-            self._edits.append(Edit(position, extra, operand=operand))
-        for mask, axis in verdict.masks:
-            source = layer.inputs[mask.operand]
-            inner = len(source.shape) - 1 - mask.axis
-            if inner or mask.fill != "zero" or source not in self._ends_in_zeros:
-                extra = self._extra((axis, inner), layouts.mask_of(axis).reshape(-1, *[1] * inner))
-                self._edits.append(Edit(position, extra, mask))
-        if verdict.factor is not None:
-            extra = self._extra(layer, np.array(verdict.factor, np.float32))
-            self._edits.append(Edit(position, extra))
+            self._feed(layer, operand)
+        for need in verdict.needs:
+            if not self._is_met(layer, need):
+                self._edit(layer, need)
         for tensor, layout in zip(layer.outputs, verdict.outputs, strict=True):
             self._note(tensor, layout)
         source = layer.inputs[0]
         keeps_zeros = layer.op in _KEEP_ZEROS and source in self._ends_in_zeros
-        if (layer.op == "SOFTMAX" and verdict.masks) or (
+        if (layer.op == "SOFTMAX" and verdict.needs) or (
             keeps_zeros and verdict.outputs[0][-1:] == self._layouts[source][-1:]
         ):
             self._ends_in_zeros.add(layer.output)
 
-    def _extra(self, key: Hashable, array: np.ndarray) -> int:
-        return self._extras.setdefault(key, (len(self._extras), array))[0]
+    def _is_met(self, layer: Layer, need: Need) -> bool:
+        if not isinstance(need.action, Mask) or need.action.fill != "zero" or need.value.ndim > 1:
+            return False
+        return layer.inputs[need.action.operand] in self._ends_in_zeros
+
+    def _feed(self, layer: Layer, operand: int) -> None:
+        tensor = layer.inputs[operand]
+        value = layouts.with_padding(self._constants[tensor], tensor.shape)
+        self._edit(layer, Need(Feed(operand), value, np.asarray(tensor.data), tensor))
+
+    def _edit(self, layer: Layer, need: Need) -> None:
+        number, _ = self._extras.setdefault(need.key, (len(self._extras), need))
+        self._edits.append(Edit(layer, need.action, number))

@@ -1,13 +1,12 @@
 """For each kind of operator: where the real values of its result lie, and what must be masked for that."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from armnn_cli.network import Layer, indexing
-from armnn_cli.network.geometry import slides_2d
+from armnn_cli.network.geometry import Slide, slides_2d, transposed_slides
+from armnn_cli.optimizer.padding.edits import Fill
 from armnn_cli.optimizer.padding.layouts import (
     ONE,
     Axis,
@@ -20,11 +19,10 @@ from armnn_cli.optimizer.padding.layouts import (
     require,
     reshaped,
 )
+from armnn_cli.optimizer.padding.twins import Twins
 from armnn_cli.optimizer.passes.any_layout import ELEMENTWISE
 
-Fill = Literal["zero", "one", "lowest", "highest"]
-
-_MAY_FAIL_ON_INTEGERS = ("DIV", "FLOOR_DIV", "FLOOR_MOD", "POW", "RIGHT_SHIFT", "RSQRT")
+_MAY_FAIL_ON_INTEGERS = ("DIV", "FLOOR_DIV", "FLOOR_MOD", "POW", "RIGHT_SHIFT", "RSQRT", "SQRT")
 _NEUTRAL: dict[str, Fill] = {
     "ARG_MAX": "lowest",
     "ARG_MIN": "highest",
@@ -36,45 +34,6 @@ _NEUTRAL: dict[str, Fill] = {
     "REDUCE_PROD": "one",
     "SUM": "zero",
 }
-
-
-class Mask(NamedTuple):
-    """Before a layer reads this operand, the padding along one of its axes is set to a harmless value."""
-
-    operand: int
-    axis: int
-    fill: Fill
-
-
-@dataclass
-class Twins:
-    """One layer with its real shapes and constants, and with its padded ones. A rule notes its needs here."""
-
-    real: Layer
-    padded: Layer
-    layout_of: Callable[[int], Layout]
-    """Of an operand whose values the layer computes with. It must not be asked of axes or sizes."""
-    masks: list[Mask] = field(default_factory=list)
-    factor: float | None = None
-    """What the result must be multiplied by."""
-
-    def mask(self, operand: int, axis: int, fill: Fill) -> None:
-        layout = self.layout_of(operand)
-        if is_padded(layout[axis]):
-            self.masks.append(Mask(operand, axis % len(layout), fill))
-
-    def as_output(self, layout: Layout, position: int = 0) -> Layout:
-        return reshaped(layout, self.real.outputs[position].shape, self.padded.outputs[position].shape)
-
-    def require_whole(self, *operands: int) -> None:
-        given = [operand for operand in operands if self.real.optional(operand)]
-        require(not any(is_padded(axis) for operand in given for axis in self.layout_of(operand)))
-
-    def same(self, setting: Callable[[Layer], object]) -> None:
-        require(setting(self.real) == setting(self.padded))
-
-    def output_extent(self, axis: int) -> Axis:
-        return corner(self.real.output.shape, self.padded.output.shape)[axis]
 
 
 Rule = Callable[[Twins], Layout]
@@ -120,7 +79,7 @@ def _repeat(twins: Twins) -> Layout:
     sizes = corner(twins.real.output.shape, twins.padded.output.shape)
     for axis, (size,) in zip((ONE,) * (len(sizes) - len(source)) + source, sizes, strict=True):
         real, padded = np.prod(axis, axis=0).tolist()
-        require(size.real % real == size.padded % padded == 0)
+        require(size.real % real == size.padded % padded == 0 and size.real // real <= size.padded // padded)
         result.append(merged([Extent(size.real // real, size.padded // padded), *axis]))
     return tuple(result)
 
@@ -129,11 +88,46 @@ def _repeat(twins: Twins) -> Layout:
 def _slice(twins: Twins) -> Layout:
     result = []
     ranges = [indexing.slice_ranges(layer) for layer in (twins.real, twins.padded)]
-    for axis, real, padded in zip(twins.layout_of(0), *ranges, strict=True):
-        whole = [range(size) for size in np.prod(axis, axis=0).tolist()]
-        require([real, padded] == whole or (len(axis) == 1 and real == padded[: len(real)]))
-        result.append(axis if [real, padded] == whole else (Extent(len(real), len(padded)),))
+    for position, (axis, real, padded) in enumerate(zip(twins.layout_of(0), *ranges, strict=True)):
+        is_whole = [real, padded] == [range(size) for size in np.prod(axis, axis=0).tolist()]
+        require(is_whole or len(axis) == 1)
+        if real != padded[: len(real)]:  # Such as the last token.
+            twins.move(0, position, real, padded)
+        result.append(axis if is_whole else (Extent(len(real), len(padded)),))
     return tuple(result)
+
+
+@rule("REVERSE_V2")
+def _reverse(twins: Twins) -> Layout:
+    twins.same(indexing.operand_axes)
+    layout = twins.layout_of(0)
+    for axis in indexing.operand_axes(twins.real):
+        if is_padded(layout[axis]):
+            real, padded = layout[axis][0]
+            twins.move(0, axis, range(real), range(padded - real, padded))
+    return layout
+
+
+@rule("FILL")
+def _fill(twins: Twins) -> Layout:
+    twins.require_whole(1)
+    return corner(twins.real.output.shape, twins.padded.output.shape)
+
+
+@rule("DYNAMIC_UPDATE_SLICE")
+def _update(twins: Twins) -> Layout:
+    """Whole rows, as a loop writes its results."""
+    twins.require_whole(1, 2)
+    layout = twins.layout_of(0)
+    if any(map(is_padded, layout)):
+        require(twins.real.options.get("must_fit") and all(len(axis) == 1 for axis in layout))
+        real, padded = (
+            np.subtract(layer.inputs[0].shape, layer.inputs[1].shape) + 1
+            for layer in (twins.real, twins.padded)
+        )
+        require(np.count_nonzero(padded > 1) == 1)
+        twins.bound(2, real, padded)
+    return layout
 
 
 @rule("CONCATENATION")
@@ -186,13 +180,33 @@ def _gather(twins: Twins) -> Layout:
     axis, shared = indexing.gather_axes(layer) if layer.op == "GATHER" else (0, 0)
     source, positions = twins.layout_of(table), twins.layout_of(indices)
     if is_padded(source[axis]):
-        # A position in the padding would have been an error.
+        require(len(source[axis]) == 1)
         known = layer.inputs[indices].data
-        require(len(source[axis]) == 1 and known is not None and known.max() < source[axis][0].real)
+        if known is None or known.max() >= source[axis][0].real:
+            twins.bound(indices, *source[axis][0])
     require(source[:shared] == positions[:shared])
     for each in range(len(positions)):
         twins.mask(indices, each, "zero")
     return _with_axis(source, axis, *positions[shared:])
+
+
+@rule("GATHER_ND")
+def _gather_by_coordinates(twins: Twins) -> Layout:
+    source, (*positions, coordinates) = twins.layout_of(0), twins.layout_of(1)
+    addressed = source[: coordinates[0].real]
+    require(not is_padded(coordinates) and all(len(axis) == 1 for axis in addressed))
+    if any(map(is_padded, addressed)):
+        twins.bound(1, [axis[0].real for axis in addressed], [axis[0].padded for axis in addressed])
+    for each in range(len(positions)):
+        twins.mask(1, each, "zero")
+    return (*positions, *source[len(addressed) :])
+
+
+@rule("ONE_HOT")
+def _one_hot(twins: Twins) -> Layout:
+    twins.require_whole(2, 3)
+    layout, axis = twins.layout_of(0), indexing.option_axis(twins.real, added=1)
+    return (*layout[:axis], twins.output_extent(axis), *layout[axis:])
 
 
 @rule("FULLY_CONNECTED")
@@ -223,11 +237,62 @@ def _window(twins: Twins) -> Layout:
     # With integer weights, a float input is rounded by the range of the whole image.
     is_rounded = "CONV" in layer.op and layer.inputs[0].dtype.kind == "f" != layer.inputs[1].dtype.kind
     for axis, (real, padded) in enumerate(zip(*slides, strict=True), 1):
-        require(real.before == padded.before)
-        if is_padded(layout[axis]) and (real.after or is_rounded):
-            require(layer.op != "AVERAGE_POOL_2D")  # It counts the values under its window.
-            twins.mask(0, axis, "lowest" if layer.op == "MAX_POOL_2D" else "zero")
+        if not is_padded(layout[axis]):
+            continue
+        shift, is_same = real.before - padded.before, layer.options["padding"] == "SAME"
+        if layer.op == "AVERAGE_POOL_2D":
+            if not is_same:
+                continue
+            # It divides by the number of values under its window, which rounds integers.
+            require(layer.output.dtype == np.float32 and layer.options["fused_activation_function"] == "NONE")
+            factors = np.ones(padded.output)
+            factors[: real.output] = _window_sizes(padded)[: real.output] / _window_sizes(real)
+            twins.scale(factors.reshape(-1, *[1] * (3 - axis)))
+        # With a stride, where the first window starts depends on the length.
+        if shift or (is_same and real.stride > 1 and real.span > 2):
+            require(shift >= 0)
+            twins.move(0, axis, range(real.input), range(shift, padded.input))
+        # Winograd's method mixes into an output even the neighbours that are not under its window.
+        if is_rounded or (real.span > 1 and (is_same or real.after or layer.op == "CONV_2D")):
+            twins.mask(0, axis, "lowest" if layer.op == "MAX_POOL_2D" else "zero", shift)
     return (layout[0], *map(twins.output_extent, (1, 2, 3)))
+
+
+def _window_sizes(slide: Slide) -> np.ndarray:
+    starts = np.arange(slide.output) * slide.stride - slide.before
+    return np.minimum(starts + slide.span, slide.input) - np.maximum(starts, 0)
+
+
+@rule("TRANSPOSE_CONV")
+def _transposed_convolution(twins: Twins) -> Layout:
+    twins.require_whole(1, 3)
+    layout = twins.layout_of(2)
+    require(not is_padded(layout[3]) and len(layout[1]) == len(layout[2]) == 1)
+
+    def starts(layer: Layer) -> list[int]:
+        slides = transposed_slides(layer, layer.inputs[2].shape[1:3], layer.output.shape[1:3])
+        return [each.before for each in slides]
+
+    twins.same(starts)
+    for axis in (1, 2):
+        twins.mask(2, axis, "zero")
+    return (layout[0], *map(twins.output_extent, (1, 2, 3)))
+
+
+@rule("BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND")
+def _blocks(twins: Twins) -> Layout:
+    """They stand around a dilated convolution. Only the margins at the ends depend on the length."""
+
+    def blocks_and_starts(layer: Layer) -> object:
+        blocks, margins = indexing.blocks_and_margins(layer)
+        return blocks, [before for before, _ in margins]
+
+    twins.same(blocks_and_starts)
+    batch, *spatial, channels = twins.layout_of(0)
+    require(not is_padded(batch) and not is_padded(channels) and all(len(axis) == 1 for axis in spatial))
+    for axis in range(len(spatial)) if twins.real.op == "SPACE_TO_BATCH_ND" else ():
+        twins.mask(0, 1 + axis, "zero")
+    return corner(twins.real.output.shape, twins.padded.output.shape)
 
 
 @rule("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX")
@@ -263,5 +328,5 @@ def _reduce(twins: Twins) -> Layout:
         if layer.op == "MEAN":
             require(source.dtype == np.float32)
             real, padded = np.prod([extent for axis in axes for extent in layout[axis]], axis=0).tolist()
-            twins.factor = padded / real
+            twins.scale(padded / real)
     return tuple(each for axis, each in enumerate(layout) if axis not in axes)
