@@ -28,6 +28,7 @@ from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 MOST_ROWS = 6
 _KEYS_PER_BLOCK = 256
 _MOST_SUMS = 12
+_KEYS_AHEAD = 16
 
 
 def cycles_per_key(stage: Attention, processor: Processor) -> float:
@@ -77,6 +78,10 @@ class FewRows(Panel):
     def _combined(self, op: str, vector: Expr) -> Expr:
         return self.code.let(self.code.across_lanes(op, self.code.value(vector), vector), None, "float")
 
+    def _look_ahead(self, key: Expr) -> None:
+        self.prefetch(self.stage.keys, self.stage.depth, key + _KEYS_AHEAD)
+        self.prefetch(self.stage.values, self.stage.axes[2], key)
+
     def _dot_with_keys(self) -> None:
         """For keys that run along their depth."""
         code, stage = self.code, self.stage
@@ -85,6 +90,7 @@ class FewRows(Panel):
         part = variable("part", self.depth // width)
         depth = part * width + lanes(width)
         with self._each_unit() as unit, counting(code, self.unit) as offset:
+            self._look_ahead(self._key(unit, offset))
             keys = substitute(stage.keys, {stage.key: self._key(unit, offset), stage.depth: depth})
             factors = [(load(self._queries, depth + row * self.depth), keys) for row in self._rows]
             sums = sums_of_products(code, [0.0] * len(factors), factors, part, (0, part.extent))
@@ -96,6 +102,8 @@ class FewRows(Panel):
     def _multiply_by_keys(self) -> None:
         code, stage = self.code, self.stage
         with self._each_unit() as unit:
+            with counting(code, self.unit) as offset:
+                self._look_ahead(self._key(unit, offset))
             keys = substitute(stage.keys, {stage.key: self._key(unit, self._lane)})
             factors = [(load(self._queries, stage.depth + row * self.depth), keys) for row in self._rows]
             sums = sums_of_products(code, [0.0] * len(factors), factors, stage.depth, (0, self.depth))

@@ -34,7 +34,6 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.attention.panel import (
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import exp_of_negative
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
-    LINE_BYTES,
     Span,
     block_start,
     ceil_div,
@@ -158,14 +157,6 @@ class ManyRows(Panel):
         copy_matrix(self.code, value, outer, inner, copy, pitch)
         return lambda key, channel: load(copy, key * pitch + channel if is_by_key else channel * pitch + key)
 
-    def _prefetch(self, value: Expr, channel: Expr, key: Expr) -> None:
-        if value.op == "load" and stride_along(value.args[0], channel) == 1:
-            index = substitute(
-                value.args[0], {self.stage.key: apply("min", key, self.stage.key.high), channel: 0}
-            )
-            for offset in range(0, channel.extent, LINE_BYTES // value.value.dtype.itemsize):
-                self.code.line(f"PREFETCH(&{self.code.memory(value.value, index + offset, 'char')});")
-
     def _score_index(self, key: Expr, vector: Expr) -> Expr:
         return key * self._strip.rows + vector
 
@@ -176,8 +167,8 @@ class ManyRows(Panel):
         with counting(code, ceil_div(self.block, size), groups) as group:
             first = block_start(group, size, self.block)
             with code.block(f"if ({code.value(top < 1)})"), counting(code, size) as key:
-                self._prefetch(stage.keys, stage.depth, start + first + key + 2 * size)
-                self._prefetch(stage.values, stage.axes[2], start + first + key)
+                self.prefetch(stage.keys, stage.depth, start + first + key + 2 * size)
+                self.prefetch(stage.values, stage.axes[2], start + first + key)
             places = [(first + key, vector) for key in range(size) for vector in self._vectors]
             factors = [(keys(key, depth), load(self._queries, queries + vector)) for key, vector in places]
             sums = sums_of_products(code, [0.0] * len(places), factors, depth, (0, self.depth))

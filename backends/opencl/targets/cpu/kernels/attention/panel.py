@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cli.backends.opencl.ir.attention import Attention
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, apply, const, load
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Operand, apply, const, load, substitute
+from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import exp_of_negative
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import Span, looping
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import LINE_BYTES, Span, ceil_div, looping
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import fill
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -60,6 +61,18 @@ class Panel(ABC):
     def row_at(self, offset: Operand) -> Expr:
         """The stage's row, or its last one where the panel sticks out."""
         return apply("min", self.rows.top + offset, self.stage.axes[1].high)
+
+    def prefetch(self, value: Expr, channel: Expr, key: Expr) -> None:
+        """Ask for a key's or a value's share of the lines that it lies in, if it is a plain load."""
+        if value.op != "load":
+            return
+        index, per_line = value.args[0], LINE_BYTES // value.value.dtype.itemsize
+        key, lines = apply("min", key, self.stage.key.high), ceil_div(channel.extent, per_line)
+        for line in range(lines):
+            # Where lines run along the keys, each of a line's keys asks for other channels.
+            own = line * per_line + (0 if stride_along(index, channel) == 1 else key % per_line)
+            place = {self.stage.key: key, channel: apply("min", own, channel.high)}
+            self.code.line(f"PREFETCH(&{self.code.memory(value.value, substitute(index, place), 'char')});")
 
     def raise_maximum(self, index: Expr, candidate: Expr) -> tuple[Expr, Expr]:
         """The new maximum of some rows, and the factor that brings their sums into line with it."""
