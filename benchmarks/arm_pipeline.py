@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import armnn_cli
-from armnn_cli.backends.opencl.codegen.image import SLACK, Image
+from armnn_cli.backends.opencl.codegen.image import SLACK, Image, aligned_bytes
 from armnn_cli.backends.opencl.fusion import fuse
 from armnn_cli.backends.opencl.ir.abilities import Abilities
 from armnn_cli.backends.opencl.lowering import Lowering
@@ -20,6 +20,9 @@ from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 from armnn_cli.backends.opencl.targets.cpu.runtime.source import library
 from armnn_cli.backends.protocol import BackendOptions
 
+COMPILER = """clang -c -w -O3 -target aarch64-linux-gnu -Xclang -cl-ext=+cl_khr_fp64
+    -fno-builtin -fno-stack-protector -fomit-frame-pointer"""
+"""For a generic core, as Debian's PoCL compiles."""
 FEATURES = "+dotprod,+i8mm"
 BRANCH = re.compile(r"(b|b\.\w+|bl|blr|br|ret|cbn?z|tbn?z|svc)\b")
 MACS = {"fmla": 4, "sdot": 16, "smmla": 32}
@@ -85,43 +88,40 @@ def _run(*command: str | Path, given: str | None = None) -> str:
 
 
 def _compiled(image: Image, processor: Processor, folder: Path) -> Path:
-    """A program that calls each step. Hardly a branch depends on data, so all buffers can be one."""
     source = [f"#define {name} {value}" for name, value in processor.macros.items()]
     source += [library(f"isa/{name}") for name in ("vectors", "arm", "dot", "tables")]
     source += dict.fromkeys(text for function in image.functions for text in function.subroutines)
     for number, function in enumerate(image.functions):
         source.append(function.source(f"void f{number}", "int tile, global uchar* scratch"))
-    size = max(image.settings["scratch_bytes"], *(call.bytes_moved for call in image.calls))
-    main = [f"char memory[{size + SLACK}];", "void nothing() {}", "void _start() {"]
-    for call in (call for call in image.calls if call.jumps_to is None):
-        name, arguments = f"f{call.function}", ", memory" * (len(call.arguments) + 1)
-        main.append(f"void {name}(); for (int i = 0; i < {call.tiles}; i++) {name}(i{arguments});")
     (folder / "steps.cl").write_text("\n".join(source))
-    (folder / "main.c").write_text("\n".join([*main, '__asm__("mov x0, 0\\n mov x8, 93\\n svc 0"); }']))
-    # For a generic core, as Debian's PoCL compiles.
-    compiler = (
-        "clang",
-        "-target",
-        "aarch64-linux-gnu",
-        "-O3",
-        "-w",
-        "-fno-builtin",
-        "-fomit-frame-pointer",
-        "-fno-stack-protector",
-        "-c",
-    )
+    (folder / "main.c").write_text(_caller(image, folder))
     for name in ("steps.cl", "main.c"):
-        _run(*compiler, "-Xclang", "-cl-ext=+cl_khr_fp64", folder / name, "-o", folder / f"{name}.o")
+        _run(*COMPILER.split(), folder / name, "-o", folder / f"{name}.o")
     # The driver's built-in functions are not here. They are rare, and count as free.
     missing = re.findall(r"\*UND\*.* (\w+)", _run("llvm-objdump", "--syms", folder / "steps.cl.o"))
-    _run(
-        "ld.lld",
-        *(f"--defsym={name}=nothing" for name in missing),
-        *folder.glob("*.o"),
-        "-o",
-        folder / "program",
-    )
+    stand_ins = [f"--defsym={name}=nothing" for name in missing]
+    _run("ld.lld", *stand_ins, *folder.glob("*.o"), "-o", folder / "program")
     return folder / "program"
+
+
+def _caller(image: Image, folder: Path) -> str:
+    """C that calls each step once, with the image's constants and inputs of zero."""
+    sizes = {f"{region}0": size for region, size in image.sizes.items() if region != "weights"}
+    sizes["scratch"] = image.settings["scratch_bytes"]
+    lines = [f"char {name}[{size + SLACK}];" for name, size in sizes.items()]
+    for part, constant in enumerate(image.constants):
+        assert constant.fill
+        constant.fill(memory := aligned_bytes(constant.nbytes))
+        name = f"weights{part}"
+        memory.tofile(folder / name)
+        data = f'.data; .balign 64; .globl {name}; {name}: .incbin \\"{folder / name}\\"; .space {SLACK}'
+        lines.append(f'extern char {name}[]; __asm__("{data}");')
+    lines += ["void nothing() {}", "void _start() {"]
+    for call in (call for call in image.calls if call.jumps_to is None):
+        buffers = ", ".join(["scratch", *(f"{at.region}{at.part} + {at.offset}" for at in call.arguments)])
+        name = f"f{call.function}"
+        lines.append(f"void {name}(); for (int i = 0; i < {call.tiles}; i++) {name}(i, {buffers});")
+    return "\n".join([*lines, '__asm__("mov x0, 0; mov x8, 93; svc 0"); }'])  # The system call to exit.
 
 
 def _listing(program: Path) -> Listing:
@@ -133,7 +133,9 @@ def _listing(program: Path) -> Listing:
         elif found := re.match(r" +(\w+):\s+(.*?)\s*(//.*)?$", line):
             address, text = int(found[1], 16), found[2].replace("\t", " ")
             if target := re.search(r"0x(\w+) <.*>", text):
-                text = text.replace(target[0], f"#{int(target[1], 16) - address}")
+                text = text.replace(
+                    target[0], f"#{int(target[1], 16) - address if BRANCH.match(text) else 0}"
+                )
             listing[address] = (function, text)
     return listing
 

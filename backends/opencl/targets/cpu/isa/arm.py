@@ -82,7 +82,7 @@ def _ahead(uses: int) -> int:
 class _NeonKernel(MicroKernel):
     def finishing_cycles(self, vectors: int) -> float:
         """Narrowing to bytes takes pairs of registers."""
-        return 3.5 + 0.3 * (vectors % 4 > 0) + 3 * (vectors % 2) / vectors
+        return 3.5 + (vectors % 4 > 0) + 3 * (vectors % 2) / vectors
 
     def _rows(self, code: "CpuEmitter", words: Sequence[str], turns: int) -> list[str]:
         """A register for each row, with a lane for each turn."""

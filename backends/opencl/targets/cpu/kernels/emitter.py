@@ -51,11 +51,14 @@ def less_offset(value: Expr) -> tuple[Expr, int]:
 
 
 def is_byte_lookup(load: Expr, processor: Processor) -> bool:
-    """Whether byte shuffles can do a load: 16 entries of a constant table of 256 bytes."""
+    """Whether byte shuffles can do a load from a constant table of 256 bytes."""
     table = load.value
     fits = table.data is not None and table.size == table.nbytes == 256
-    has_shuffles = processor.lanes >= 8 or processor.instructions.has_byte_tables
-    return fits and has_shuffles and load.args[0].width == 16 and load.args[1] is TRUE
+    width = load.args[0].width
+    has_shuffles = (
+        width >= 8 if processor.instructions.has_byte_tables else width == 16 and processor.lanes >= 8
+    )
+    return fits and has_shuffles and load.args[1] is TRUE
 
 
 def _differences(table: np.ndarray) -> np.ndarray:
@@ -219,11 +222,14 @@ class CpuEmitter(Emitter):
         self._narrow(node.args[0])
         indices = self.convert(self.value(node.args[0]), "uchar", node.width)
         if self.processor.instructions.has_byte_tables:
-            found = f"look_up_quarters((global const uchar16_at*){self.pointer(node.value)}, {indices})"
+            rows = f"(global const uchar16_at*){self.pointer(node.value)}"
+            found = f"look_up_quarters({rows}, {indices})"
+            if node.width == 8:
+                found = f"look_up_quarters({rows}, (uchar16)({indices}, (uchar8)(0))).lo"
         else:
             table = self._tables.setdefault(node.value, Buffer.constant(_differences(node.value.data)))
             found = f"look_up_bytes({self.pointer(table)}, {indices})"
-        return self.convert(f"AS({found}, {STORAGE[node.value.dtype.name]}16)", "int", node.width)
+        return self.convert(f"AS({found}, {STORAGE[node.value.dtype.name]}{node.width})", "int", node.width)
 
     def convert(self, text: str, type: str, width: int) -> str:
         return f"CONVERT({text}, {c_type(type, width)})" if width > 1 else super().convert(text, type, width)
