@@ -130,7 +130,7 @@ def test_a_hash_table_is_filled_once_and_looked_up():
     keys, default = model.input((3,), "string"), np.array([-1], np.int64)
     found = model.op("HASHTABLE_FIND", [table(model), keys, default], tensor(dtype="int64"))
     size = model.op("HASHTABLE_SIZE", [table(model)], tensor(dtype="int64"))
-    session = armnn_cli.load(model.build(found, size), "CpuRef")
+    session = armnn_cli.load(model.build(found, size))
     assert not session.stateful
     for words in ([b"owl", b"dog", b"cat"], ["owl", "dog", "cat"], np.array([b"owl", b"dog", b"cat"])):
         assert [array.tolist() for array in session.run(words)] == [[4, -1, 3], [2]]

@@ -75,6 +75,8 @@ class _Describer:
         return self.value(vars(value)) if dataclasses.is_dataclass(value) else repr(value)
 
     def _contents(self, array: np.ndarray) -> object:
+        if array.dtype.hasobject:  # Strings, such as a hash table's keys.
+            return array.tolist()
         file = file_behind(array)
         if file is None:
             return hashlib.sha256(
