@@ -1,7 +1,5 @@
 """Weights that stay as narrow as the file has them, with their scales, until a kernel needs a few."""
 
-import itertools
-from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -9,12 +7,11 @@ import numpy as np
 from armnn_cli.backends.opencl.codegen.emitter import c_type
 from armnn_cli.backends.opencl.codegen.linker import Deferred
 from armnn_cli.backends.opencl.codegen.pages import release_pages
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, bitcast, cast, const, lanes, load
-from armnn_cli.backends.opencl.ir.indexing import flatten
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, bitcast, cast, lanes, load
 from armnn_cli.backends.opencl.ir.stages import Convolution
 from armnn_cli.backends.opencl.targets.cpu.isa.micro_kernel import FLOAT, LANE_BYTES, SHORT, Weights
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
-from armnn_cli.backends.opencl.targets.cpu.kernels.loops import counting
+from armnn_cli.backends.opencl.targets.cpu.kernels.loops import LINE_BYTES, ceil_div, counting
 from armnn_cli.backends.opencl.targets.cpu.kernels.packing import by_word, panel_channels, panel_rows
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Product
 
@@ -38,19 +35,19 @@ class BitFields:
     """Panels as the micro-kernel reads them, except that several turns of its loop lie over each other.
 
     Each turn has a field of bits in every value, which holds the weight less the lowest one. So a shift, a
-    mask and an addition give a whole register of weights, in any type. The depth is cut into runs of `run`.
+    mask and an addition give a whole register of weights, in any type.
     """
 
-    def __init__(self, stage: Convolution, product: Product, run: int, biases: np.ndarray) -> None:
-        self._stage, self._product, self._run = stage, product, run
+    def __init__(self, stage: Convolution, product: Product, biases: np.ndarray) -> None:
+        self._stage, self._product = stage, product
         self._bits, self._fields = stage.weight_bits or 8, fields_per_value(stage, product.dtype)
         self._lowest = weight_bounds(stage)[0]
         self._channels = panel_channels(stage.shape[1], product.columns)
-        self.panels, self.runs = len(self._channels), stage.depth // run
+        self.panels = len(self._channels)
+        self.stack = product.pack * self._fields
+        """How much of the depth the turns take that lie over each other."""
         self._words_per_turn = product.columns * product.pack * product.dtype.itemsize // LANE_BYTES
-        self._stacks = run // (product.pack * self._fields)
-        """In a run. A stack is the turns that lie over each other."""
-        size = self.panels * self.runs * self._stacks * self._words_per_turn
+        size = self.panels * stage.depth // self.stack * self._words_per_turn
         self._words = Deferred(size, _INT32, make=self._packed)
         scales = stage.block_scales
         self._scales = self._by_panel(scales.scales) if scales else None
@@ -64,44 +61,58 @@ class BitFields:
         """By vector."""
         return self._vectors(self._biases, panel)
 
-    def scales(self, code: CpuEmitter, panel: Expr, run: Expr) -> list[Expr] | None:
-        """By vector, if there are any."""
-        return self._of_block(code, self._scales, panel, run) if self._scales else None
+    def scales(self, code: CpuEmitter, panel: Expr, start: Expr) -> list[Expr] | None:
+        """By vector, at a place in the depth, if there are any."""
+        return self._of_block(code, self._scales, panel, start)
 
-    def turns(self, code: CpuEmitter, panel: Expr, run: Expr) -> list[Weights]:
-        """The weights of each turn of a run, which go from memory straight to registers."""
-        zero_points = self._zero_points_of(code, panel, run)
-        stacks = [self._stack(code, (panel, run, const(n)), zero_points) for n in range(self._stacks)]
-        return list(itertools.chain(*stacks))
+    def turns(self, code: CpuEmitter, panel: Expr, start: Expr, depth: int) -> list[Weights]:
+        """For a part of one block. The weights go from memory straight to registers, without scales."""
+        zero_points = self._of_block(code, self._zero_points, panel, start)
+        starts = [start + offset for offset in range(0, depth, self.stack)]
+        return [turn for each in starts for turn in self._stack(code, panel, each, zero_points)]
 
-    def unpack(self, code: CpuEmitter, panel: Expr, run: Expr) -> Buffer:
-        """A copy of a run, as the micro-kernel reads it."""
+    def unpack(self, code: CpuEmitter, panel: Expr, start: Expr, depth: int) -> Buffer:
+        """A copy of a part of the depth, as the micro-kernel reads it. Floats have their scales in them."""
         product, width = self._product, self._product.processor.lanes
-        copy, zero_points = (
-            code.scratch(self._run * product.columns, product.dtype),
-            self._zero_points_of(code, panel, run),
-        )
-        with counting(code, self._stacks) as stack:
-            turns = self._stack(code, (panel, run, stack), zero_points)
-            for register, (field, weights) in itertools.product(
-                range(self._words_per_turn // width), enumerate(turns)
-            ):
-                word = (stack * self._fields + field) * self._words_per_turn + register * width
-                index = word * (LANE_BYTES // product.dtype.itemsize)
-                code.line(f"{code.memory(copy, index, c_type(product.type, width))} = {weights(register)};")
+        copy = code.scratch(depth * product.columns, product.dtype)
+        with counting(code, depth // self.stack) as stack:
+            place = start + stack * self.stack
+            scales = self.scales(code, panel, place) if product.dtype == FLOAT else None
+            turns = self._stack(code, panel, place, self._of_block(code, self._zero_points, panel, place))
+            for register in range(self._words_per_turn // width):
+                for field, weights in enumerate(turns):
+                    word = (stack * self._fields + field) * self._words_per_turn + register * width
+                    index = word * (LANE_BYTES // product.dtype.itemsize)
+                    text = weights(register) + (f" * {code.value(scales[register])}" if scales else "")
+                    code.line(f"{code.memory(copy, index, c_type(product.type, width))} = {text};")
         return copy
 
+    def prefetch(
+        self, code: CpuEmitter, panel: Expr, start: Expr, depth: int, part: Expr, parts: int
+    ) -> None:
+        """One of several parts of what `unpack` will read."""
+        line = LINE_BYTES // LANE_BYTES
+        lines = ceil_div(depth // self.stack * self._words_per_turn, line * parts)
+        with counting(code, lines) as number:
+            index = self._first_word(panel, start) + (part * lines + number) * line
+            code.line(f"PREFETCH(&{code.memory(self._words, index, 'char')});")
+
+    def _first_word(self, panel: Expr, start: Expr) -> Expr:
+        return (panel * (self._stage.depth // self.stack) + start // self.stack) * self._words_per_turn
+
     def _stack(
-        self, code: CpuEmitter, position: Sequence[Expr], zero_points: list[Expr] | None
+        self, code: CpuEmitter, panel: Expr, start: Expr, zero_points: list[Expr] | None
     ) -> list[Weights]:
-        """The turns that lie over each other at a panel, a run and a stack."""
-        dtype, width = self._product.dtype, self._product.processor.lanes
-        start = flatten(position, (self.panels, self.runs, self._stacks)) * self._words_per_turn
-        code.stream(self._words, start, self._words_per_turn)
+        dtype, width, first = (
+            self._product.dtype,
+            self._product.processor.lanes,
+            self._first_word(panel, start),
+        )
+        code.stream(self._words, first, self._words_per_turn)
 
         @cache
         def weights(field: int, register: int) -> str:
-            stored = load(self._words, start + register * width + lanes(width))
+            stored = load(self._words, first + register * width + lanes(width))
             if dtype == FLOAT:
                 return code.value(
                     self._as_float(stored, field, zero_points[register] if zero_points else None)
@@ -121,12 +132,13 @@ class BitFields:
         value = bitcast(masked | int(power.view(_INT32)), "float") - (float(power) - self._lowest)
         return value - cast(zero_point, "float") if zero_point else value
 
-    def _zero_points_of(self, code: CpuEmitter, panel: Expr, run: Expr) -> list[Expr] | None:
-        return self._of_block(code, self._zero_points, panel, run) if self._zero_points else None
-
-    def _of_block(self, code: CpuEmitter, table: Buffer, panel: Expr, run: Expr) -> list[Expr]:
+    def _of_block(
+        self, code: CpuEmitter, table: Buffer | None, panel: Expr, start: Expr
+    ) -> list[Expr] | None:
+        if table is None:
+            return None
         stage, columns = self._stage, self._product.columns
-        row = panel * (stage.depth // stage.block_size) + run // (stage.block_size // self._run)
+        row = panel * (stage.depth // stage.block_size) + start // stage.block_size
         code.stream(table, row * columns, columns)
         vectors = self._vectors(table, row)
         code.hoist(vectors)

@@ -7,10 +7,9 @@ from functools import cached_property
 from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.codegen.reuse import StepReuse
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, const
-from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Convolution
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
-from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, is_short
+from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, blocks_per_epilogue, is_short
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
     block_start,
     ceil_div,
@@ -134,12 +133,11 @@ class Convolver:
         return tile.groups(code, tile.most_blocks if self._streams_weights else size)
 
     def _parts(self, code: CpuEmitter, group: Tile) -> AbstractContextManager[Tile]:
-        """A loop over the blocks that share an epilogue. With few, its stores drain during the next sums."""
+        """A loop over the blocks that share an epilogue."""
         stage = self._stage
         if not self._is_matrix or not self._streams_weights or is_short(stage, self._processor):
             return nullcontext(group)
-        transposes = any(stride_along(store.index, stage.axes[0]) == 1 for store in stage.stores)
-        return group.groups(code, ceil_div(_PIXELS_PER_EPILOGUE, self._product.rows) if transposes else 1)
+        return group.groups(code, blocks_per_epilogue(stage, self._product.rows))
 
     def _rows(self, source: tuple[Buffer, Expr], pixel: Expr, group: Expr | int) -> Operand:
         """The activations of a block that starts at `pixel`, for one group of channels."""

@@ -37,6 +37,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.transposes import transpose
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _MOST_OPERATIONS_IN_LINE = 5
+_ROWS_TO_TRANSPOSE = 32
 _MOST_UNROLLED_STORES = 3
 _FEWEST_BYTES = 8
 """What the instructions that narrow to bytes give at a time."""
@@ -61,6 +62,11 @@ def _transposing_stores(stage: Accumulating) -> list[Store]:
     return [store for store in down if stride_along(store.index, column) not in (0, 1)]
 
 
+def blocks_per_epilogue(stage: Accumulating, rows: int) -> int:
+    """For deep sums in blocks of that many rows. With few, the stores drain during the next block's sums."""
+    return ceil_div(_ROWS_TO_TRANSPOSE, rows) if _transposing_stores(stage) else 1
+
+
 class Epilogue:
     """Takes sums for up to `shape` rows and columns from `origin` on. Only the first `used` of each count.
 
@@ -76,17 +82,21 @@ class Epilogue:
         shape: Pair,
         used: Pair,
         width: int = WIDEST_VECTOR,
+        sums: Buffer | None = None,
     ) -> None:
-        """`width` is how many columns a row of sums comes with, if those are few."""
+        """`width` is how many columns a row of sums comes with, if those are few.
+
+        `sums` starts with the copy, if the caller makes that itself and has no use for `take`.
+        """
         self._code, self._stage, self._origin = code, stage, origin
         (self._rows, self._columns), self._used = shape, used[1]
-        self._copy = None
+        self._copy = sums
         self._narrows = code.processor.instructions.narrows and any(
             store.buffer.dtype.itemsize <= 2 for store in stage.stores
         )
         self._transposing = _transposing_stores(stage) if min(used) >= code.processor.lanes else []
         is_in_line = is_short(stage, code.processor) and used == shape and not self._transposing
-        if not is_in_line or (self._narrows and width < _FEWEST_BYTES):
+        if sums is None and (not is_in_line or (self._narrows and width < _FEWEST_BYTES)):
             dtype = np.dtype(np.float32 if stage.accumulator.type == "float" else np.int32)
             self._copy = code.scratch(self._rows * self._columns, dtype)
 
