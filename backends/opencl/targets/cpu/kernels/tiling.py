@@ -84,6 +84,8 @@ class Sizes:
     """How many times as long preparing the rows takes as reading them."""
     from_memory: bool = False
     """The columns are known not to stay in a cache from run to run."""
+    unpacking: int = 0
+    """The cycles that each part of the rows takes to prepare the columns."""
 
 
 def row_bytes(stage: Convolution) -> int:
@@ -109,6 +111,7 @@ def best_cut(processor: Processor, cycles: float, grid: Pair, sizes: Sizes) -> C
             balance *= _SLOWDOWN_OUT_OF_CACHE
         if sizes.columns > BYTES_LEFT_IN_CACHE:
             balance = max(balance, sizes.columns / min(parts[1], active) / MEMORY_BYTES_PER_CYCLE)
+        balance += sizes.unpacking * (parts[0] - 1) / active
         return balance + traffic / _BYTES_PER_CYCLE + foreign / _BYTES_PER_CYCLE_FROM_OTHER_CORES
 
     fewest = min(ceil_div(sizes.rows, _MOST_TILE_BYTES), rows)

@@ -30,6 +30,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.subroutines import subroutine
 from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, best_cut, row_bytes
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
+_CYCLES_TO_UNPACK_A_REGISTER = 2
 _MOST_UNROLLED_TURNS = 16
 _MOST_TURNS_IN_A_CHUNK = 768
 _TURNS_PER_BLOCK = 32
@@ -101,9 +102,15 @@ class _UnpackingProduct:
         stage, product, weights, code = self._stage, self._product, self.weights, CpuEmitter(self._processor)
         (rows, columns), chunks = stage.shape, stage.depth // self._chunk
         cycles = product.cycles(rows, columns, self._run) * (stage.depth // self._run)
-        cycles += stage.weights.size // product.pack // code.processor.lanes  # To unpack each register.
-        sizes = Sizes(row_bytes(stage), self._band.nbytes, weights.nbytes, from_memory=from_memory)
-        cut = best_cut(code.processor, cycles, (self._blocks, weights.panels), sizes)
+        unpacking = stage.weights.size // product.pack // code.processor.lanes * _CYCLES_TO_UNPACK_A_REGISTER
+        sizes = Sizes(
+            row_bytes(stage),
+            self._band.nbytes // chunks,
+            weights.nbytes,
+            from_memory=from_memory,
+            unpacking=unpacking,
+        )
+        cut = best_cut(code.processor, cycles + unpacking, (self._blocks, weights.panels), sizes)
         tile = cut.tile(code)
         source = self._band.copy(code, *tile.ends(product.rows, rows), tile.most_blocks * product.rows)
         together = min(blocks_per_epilogue(stage, product.rows), tile.most_blocks)
