@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from armnn_cli.backends.opencl.fusion.merging import (
     guarded_substituter,
@@ -32,12 +32,13 @@ def inline_into_consumers(stages: list[Stage], outputs: set[Buffer]) -> list[Sta
     whole = wholly_written(stages) - outputs
     kept: dict[int, Stage] = {}
     readers: dict[Buffer, set[int]] = {}
+    work_of = lru_cache(maxsize=2 * MOST_CONSUMERS)(work)
     for time in reversed(range(len(stages))):
         stage, changed = stages[time], None
         if isinstance(stage, Map) and whole.issuperset(stage.writes()):
             times = {reader for buffer in stage.writes() for reader in readers.get(buffer, ())}
             consumers = {reader: kept[reader] for reader in sorted(times)}
-            changed = _inlined(stage, consumers) or _stored_by_first(stage, consumers)
+            changed = _inlined(stage, consumers, work_of) or _stored_by_first(stage, consumers)
         for changed_time, changed_stage in (changed or {time: stage}).items():
             kept[changed_time] = changed_stage
             for buffer in changed_stage.reads():
@@ -52,21 +53,22 @@ def wholly_written(stages: list[Stage]) -> set[Buffer]:
     return {buffer for buffer, count in stores.items() if count == 1} - sources
 
 
-def _inlined(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | None:
+def _inlined(
+    producer: Map, consumers: dict[int, Stage], work_of: Callable[[Stage], float] = work
+) -> dict[int, Stage] | None:
     elements = elements_of(producer)
     if elements is None or len(consumers) > MOST_CONSUMERS:
         return None
     changed: dict[int, Stage] = {}
     for time, consumer in consumers.items():
-        stage = consumer.rewritten(load_replacer(elements))
+        stage = with_layers(consumer, producer.layers, consumer.layers).rewritten(load_replacer(elements))
         if not is_small(stage) or (producer.reduces and not _has_room_for_reductions(stage)):
             return None
-        stage = with_plain_axes(stage) if isinstance(stage, Map) else stage
-        changed[time] = with_layers(stage, producer.layers, stage.layers)
-    before = STEP_WORK + work(producer) + sum(map(work, consumers.values()))
+        changed[time] = with_plain_axes(stage) if isinstance(stage, Map) else stage
+    before = STEP_WORK + work_of(producer) + sum(map(work_of, consumers.values()))
     if all(stage.reduces for stage in consumers.values()):
         before += ROW_WORK * math.prod(producer.shape)
-    return changed if sum(map(work, changed.values())) <= before else None
+    return changed if sum(map(work_of, changed.values())) <= before else None
 
 
 def _stored_by_first(producer: Map, consumers: dict[int, Stage]) -> dict[int, Stage] | None:

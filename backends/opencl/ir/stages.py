@@ -65,7 +65,7 @@ class Stage:
     stores: tuple[Store, ...]
     layers: tuple[Layer, ...] = ()
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return tuple(axis.extent for axis in self.axes)
 
@@ -78,11 +78,11 @@ class Stage:
         """Every node of the expressions, once."""
         return list(walk(self.expressions))
 
-    @property
+    @cached_property
     def loads(self) -> list[Expr]:
         return [node for node in self.nodes if node.op == "load"]
 
-    @property
+    @cached_property
     def reduces(self) -> bool:
         return any(node.op == "reduce" for node in self.nodes)
 

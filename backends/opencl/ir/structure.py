@@ -17,8 +17,10 @@ def structure(roots: Iterable[Expr], name: Callable[[Buffer], Hashable] = lambda
         if node not in numbers:
             if node.op == "variable":
                 detail: Hashable = node.low, node.high, node.width
+            elif node.op == "load":
+                detail = name(node.value)
             else:
-                detail = name(node.value) if node.op == "load" else repr(node.value)
+                detail = repr(node.value) if node.op == "const" else node.value  # 0.0 is not -0.0.
             part = (node.op, node.type, detail, *map(visit, node.args))
             numbers[node] = len(parts)
             parts.append(part)

@@ -1,7 +1,7 @@
 """Walking and rewriting expressions, and the reductions that bind variables in them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from functools import partial
 from typing import Literal
 
 from armnn_cli.backends.opencl.ir.expr.core import Expr, Operand, apply, const, intern, linear
@@ -40,28 +40,29 @@ def rebuild(node: Expr, args: tuple[Expr, ...]) -> Expr:
 
 def rewriter(rule: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
     """A function that passes each node of an expression through `rule` once, arguments first."""
+    return partial(_rewritten, rule, {})
 
-    @cache
-    def visit(node: Expr) -> Expr:
-        return rule(rebuild(node, tuple(map(visit, node.args))))
 
-    return visit
+# A closure that calls itself would be a cycle, and keep all its nodes until the garbage collector came.
+def _rewritten(rule: Callable[[Expr], Expr], done: dict[Expr, Expr], node: Expr) -> Expr:
+    if node not in done:
+        done[node] = rule(rebuild(node, tuple([_rewritten(rule, done, arg) for arg in node.args])))
+    return done[node]
 
 
 def substituter(replacements: Mapping[Expr, Operand]) -> Callable[[Expr], Expr]:
     """A function that replaces free variables, or nodes that depend on those variables, all at once."""
     done = {old: const(new, old.type) for old, new in replacements.items()}
-    replaced = frozenset(done)
+    return partial(_substituted, frozenset(done), done)
 
-    def visit(node: Expr) -> Expr:
-        if node in done:
-            return done[node]
-        if replaced.isdisjoint(node.free):
-            return node
-        done[node] = rebuild(node, tuple(map(visit, node.args)))
+
+def _substituted(replaced: frozenset[Expr], done: dict[Expr, Expr], node: Expr) -> Expr:
+    if node in done:
         return done[node]
-
-    return visit
+    if replaced.isdisjoint(node.free):
+        return node
+    done[node] = rebuild(node, tuple([_substituted(replaced, done, arg) for arg in node.args]))
+    return done[node]
 
 
 def substitute(expr: Expr, replacements: Mapping[Expr, Operand]) -> Expr:
