@@ -1,6 +1,6 @@
 """Control flow, variables and hash tables: the layers that do more than compute from their inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from armnn_cli.network.graph import Graph, Layer
@@ -58,7 +58,22 @@ def variable_value(layer: Layer) -> Tensor:
     return layer.output if layer.op == "READ_VARIABLE" else layer.inputs[1]
 
 
+def variable_uses(layers: Iterable[Layer]) -> Iterator[Layer]:
+    """The reads and assignments in order, with those in loops and branches, but not those in initialisers."""
+    for layer in layers:
+        if layer.op in VARIABLE_OPS:
+            yield layer
+        elif isinstance(layer, ControlLayer) and layer.op != "CALL_ONCE":
+            for child in layer.children.values():
+                yield from variable_uses(child.layers)
+
+
+def assigned_variables(layers: Iterable[Layer]) -> list[int | None]:
+    assignments = (layer for layer in variable_uses(layers) if layer.op == "ASSIGN_VARIABLE")
+    return list(dict.fromkeys(map(resource_of, assignments)))
+
+
 def variables_of(graph: Graph) -> dict[int, Tensor]:
-    """A value of each variable that the graph's own layers name, by rising number."""
-    uses = [(resource_of(layer), variable_value(layer)) for layer in graph.layers if layer.op in VARIABLE_OPS]
+    """A value of each variable that a run uses, by rising number."""
+    uses = [(resource_of(layer), variable_value(layer)) for layer in variable_uses(graph.layers)]
     return dict(sorted({number: value for number, value in uses if number is not None}.items()))

@@ -11,8 +11,10 @@ from armnn_cli.network.control import (
     RUNTIME_OPS,
     VARIABLE_OPS,
     ControlLayer,
+    assigned_variables,
     child_indices,
     resource_of,
+    variable_uses,
     variable_value,
     variables_of,
     walk_graphs,
@@ -43,13 +45,15 @@ def assign(graph: Graph, backends: Sequence[Backend]) -> dict[Layer, Placement]:
         return {layer: Placement(backends[0].id) for layer in layers}
     placements = {layer: _place(layer, backends) for layer in layers}
     for backend in backends:
-        if backend.runs_control_flow:
-            # Inner loops come last, and must be placed before those around them.
-            for layer in reversed(placements):
-                if placements[layer].backend == RUNTIME and _can_run_inside(layer, backend, placements):
-                    placements[layer] = Placement(backend.id)
-        if backend.keeps_state and _can_keep_variables(graph, backend, placements):
-            placements |= {layer: Placement(backend.id) for layer in graph.layers if layer.op in VARIABLE_OPS}
+        placements = _with_control_flow(placements, backend)
+        if backend.keeps_state and _can_keep_variables(graph, backend):
+            uses = dict.fromkeys(variable_uses(graph.layers), Placement(backend.id))
+            trial = _with_control_flow(placements | uses, backend)
+            # Only a workload that is the whole run can promise that a failed run changes nothing.
+            run = list(dropwhile(lambda layer: layer.op == "CALL_ONCE", graph.layers))
+            computes = any(layer.op not in VARIABLE_OPS for layer in run)
+            if computes and all(trial[layer].backend == backend.id for layer in run):
+                placements = trial
     return placements
 
 
@@ -81,12 +85,24 @@ def _place(layer: Layer, backends: Sequence[Backend]) -> Placement:
     return Placement(None, refusals)
 
 
+def _with_control_flow(placements: Mapping[Layer, Placement], backend: Backend) -> dict[Layer, Placement]:
+    result = dict(placements)
+    # Inner loops come last, and must be placed before those around them.
+    for layer in reversed(result) if backend.runs_control_flow else ():
+        if result[layer].backend == RUNTIME and _can_run_inside(layer, backend, result):
+            result[layer] = Placement(backend.id)
+    return result
+
+
 def _can_run_inside(layer: Layer, backend: Backend, placements: Mapping[Layer, Placement]) -> bool:
     """Whether this is a loop or a branch of fixed shapes, all of whose layers the backend has taken."""
     if not isinstance(layer, ControlLayer) or layer.op == "CALL_ONCE" or layer.dynamic:
         return False
     children = layer.children.values()
-    conditions = layer.inputs[:1] if layer.op == "IF" else layer.children[child_indices(layer)[0]].outputs
+    conditions = layer.inputs[:1]
+    if layer.op == "WHILE":
+        test = layer.children[child_indices(layer)[0]]
+        conditions = [] if assigned_variables(test.layers) else test.outputs
     return (
         [tensor.size for tensor in conditions] == [1]
         and not any(tensor.dynamic for child in children for tensor in child.inputs + child.outputs)
@@ -95,15 +111,27 @@ def _can_run_inside(layer: Layer, backend: Backend, placements: Mapping[Layer, P
     )
 
 
-def _can_keep_variables(graph: Graph, backend: Backend, placements: Mapping[Layer, Placement]) -> bool:
-    """Only a workload that is the whole run can promise that a failed run changes nothing."""
-    layers = list(dropwhile(lambda layer: layer.op == "CALL_ONCE", graph.layers))
-    others = {placements[layer].backend for layer in layers if layer.op not in VARIABLE_OPS}
-    uses = [layer for layer in layers if layer.op in VARIABLE_OPS]
-    if others != {backend.id} or any(layer.dynamic or resource_of(layer) is None for layer in uses):
+def _can_keep_variables(graph: Graph, backend: Backend) -> bool:
+    uses = list(variable_uses(graph.layers))
+    if not uses or any(layer.dynamic or resource_of(layer) is None for layer in uses):
         return False
     forms = {(resource_of(layer), variable_value(layer).shape, variable_value(layer).dtype) for layer in uses}
-    return len(forms) == len(variables_of(graph)) and all(backend.refusal(layer) is None for layer in uses)
+    is_fixed = len(forms) == len(variables_of(graph))
+    return is_fixed and _have_values_in_time(graph) and all(backend.refusal(layer) is None for layer in uses)
+
+
+def _have_values_in_time(graph: Graph) -> bool:
+    """Whether no loop or branch gets to a variable that may have no value, which a device cannot tell."""
+    known: set[int | None] = set()
+    for layer in graph.layers:
+        if isinstance(layer, ControlLayer) and layer.op == "CALL_ONCE":
+            inner = (each for child in layer.children.values() for each in child.layers)
+            known.update(resource_of(each) for each in inner if each.op == "ASSIGN_VARIABLE")
+        elif layer.op in VARIABLE_OPS:
+            known.add(resource_of(layer))
+        elif not known.issuperset(map(resource_of, variable_uses([layer]))):
+            return False
+    return True
 
 
 def join_reasons(refusals: Mapping[str, str], verdict: str = "") -> str:

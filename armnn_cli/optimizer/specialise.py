@@ -3,7 +3,7 @@
 Shapes and constants are settled in one sweep because each can depend on the other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +23,10 @@ from armnn_cli.network.operands import require
 from armnn_cli.network.shapes import has_rule, infer_shapes
 from armnn_cli.network.validation import check_memory, check_shaped
 from armnn_cli.optimizer.folding import ConstantFolder
+from armnn_cli.optimizer.indices import counters
 from armnn_cli.optimizer.resources import Resources
 from armnn_cli.optimizer.splices import as_update
+from armnn_cli.optimizer.subscripts import as_lookups
 
 Trace = dict[Graph, list[Layer]]
 """For each graph, every layer that was met, even one that was folded away."""
@@ -43,7 +45,7 @@ def specialise(
     """
     resources = Resources(network)
     while True:
-        specialiser = _Specialiser(network, resources, options)
+        specialiser = _Specialiser(network, resources, options, is_traced=trace is not None)
         graph = specialiser.graph(index, arguments)
         if resources.reads_were_right():
             if trace is not None:
@@ -52,19 +54,24 @@ def specialise(
 
 
 class _Specialiser:
-    def __init__(self, network: Network, resources: Resources, options: BackendOptions) -> None:
+    def __init__(
+        self, network: Network, resources: Resources, options: BackendOptions, is_traced: bool
+    ) -> None:
         self._graphs = network.graphs
         self._resources = resources
         self._folder = ConstantFolder(network, options)
         self._folded_operators: dict[Tensor, tuple[int, ...]] = {}
         self._producers: dict[Tensor, Layer] = {}
+        self._counters: dict[Tensor, range] = {}
+        self._is_traced = is_traced
         self.trace: Trace = {}
         self._met: list[Layer] = []
         self._layer_count = 0
         self._met_unknown_operator = False
 
-    def graph(self, index: int, arguments: Sequence[Tensor]) -> Graph:
+    def graph(self, index: int, arguments: Sequence[Tensor], ranges: Mapping[int, range] = {}) -> Graph:
         inputs = [replace(tensor, data=None) for tensor in arguments]
+        self._counters |= {inputs[position]: values for position, values in ranges.items()}
         bound = [new if old.data is None else old for old, new in zip(arguments, inputs, strict=True)]
         layers: list[Layer] = []
         outer, self._met = self._met, []
@@ -107,14 +114,23 @@ class _Specialiser:
             return results
         if layer.op in CHILD_OPTIONS:
             return self._add_control(layer, layers)
-        if layer.op == "CONCATENATION" and layer.dynamic and (update := as_update(layer, self._producers)):
-            return [self._add(each, layers) for each in update][-1]
+        if fixed := self._with_fixed_shapes(layer):
+            self._met.pop()
+            return [self._add(each, layers) for each in fixed][-1]
         if self._settle(layer):
             self._folded_operators[layer.output] = layer.operators
         else:
             layers.append(layer)
             self._producers.update(dict.fromkeys(layer.outputs, layer))
         return layer.outputs
+
+    def _with_fixed_shapes(self, layer: Layer) -> list[Layer] | None:
+        """Other layers in its place, if it is how converters write or read a row whose position varies."""
+        if layer.op == "CONCATENATION" and layer.dynamic:
+            return as_update(layer, self._producers)
+        if layer.op == "STRIDED_SLICE":
+            return as_lookups(layer, self._producers, None if self._is_traced else self._counters)
+        return None
 
     def _settle(self, layer: Layer) -> bool:
         """Give the outputs their shapes, and their values too if possible; tell whether it was."""
@@ -174,8 +190,9 @@ class _Specialiser:
         carried = [
             t if same else replace(t, data=None) for same, t in zip(unchanged, layer.inputs, strict=True)
         ]
+        ranges = counters(self._graphs[condition], declared, layer.inputs)
         while True:
-            child = self.graph(body, carried)
+            child = self.graph(body, carried, ranges)
             shapes = [_common_shape(pair) for pair in zip(carried, child.outputs, strict=True)]
             if shapes == [_shape(tensor) for tensor in carried]:
                 break

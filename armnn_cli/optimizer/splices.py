@@ -10,11 +10,7 @@ import numpy as np
 
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.optimizer.editor import stored_alike
-
-Index = tuple[Tensor | None, int]
-"""A single number that is known only in the run, or none, plus a constant."""
-
-_MOST_DEPTH = 8
+from armnn_cli.optimizer.indices import Index, indices
 
 
 def as_update(join: Layer, producers: Mapping[Tensor, Layer]) -> list[Layer] | None:
@@ -34,7 +30,7 @@ def as_update(join: Layer, producers: Mapping[Tensor, Layer]) -> list[Layer] | N
         return None
     if not all(stored_alike(whole, tensor) for tensor in (*join.inputs, join.output)):
         return None
-    bounds = [_indices(tensor, producers) for tensor in (*head.inputs[1:], *tail.inputs[1:])]
+    bounds = [indices(tensor, producers) for tensor in (*head.inputs[1:], *tail.inputs[1:])]
     if any(len(each) != rank for each in bounds) or (position := bounds[1][axis])[0] is None:
         return None
 
@@ -63,26 +59,3 @@ def as_update(join: Layer, producers: Mapping[Tensor, Layer]) -> list[Layer] | N
             operators=operators,
         ),
     ]
-
-
-def _indices(tensor: Tensor, producers: Mapping[Tensor, Layer], depth: int = 0) -> list[Index]:
-    """The entries of a scalar or a short vector. Empty if they cannot be told."""
-    if tensor.dynamic or tensor.dtype.kind != "i" or len(tensor.shape) > 1 or tensor.size > _MOST_DEPTH:
-        return []
-    if tensor.data is not None:
-        return [(None, value) for value in tensor.data.ravel().tolist()]
-    layer = producers.get(tensor) if depth < _MOST_DEPTH and tensor.quantization is None else None
-    if layer and layer.options.get("fused_activation_function", "NONE") == "NONE":
-        entries: list[Index] = []
-        if layer.op in ("RESHAPE", "EXPAND_DIMS", "SQUEEZE"):
-            entries = _indices(layer.inputs[0], producers, depth + 1)
-        elif layer.op in ("CONCATENATION", "PACK"):
-            entries = [entry for each in layer.inputs for entry in _indices(each, producers, depth + 1)]
-        elif layer.op == "ADD" and tensor.size == 1:
-            terms = [entry for each in layer.inputs for entry in _indices(each, producers, depth + 1)]
-            unknown = [base for base, _ in terms if base]
-            if len(terms) == 2 and len(unknown) == 1:
-                entries = [(unknown[0], terms[0][1] + terms[1][1])]
-        if len(entries) == tensor.size:
-            return entries
-    return [(tensor, 0)] if tensor.size == 1 else []

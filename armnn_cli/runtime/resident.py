@@ -7,7 +7,7 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays, Event, Workload
 from armnn_cli.errors import DeviceError
 from armnn_cli.network import Graph, Layer
-from armnn_cli.network.control import VARIABLE_OPS, resource_of, variable_value
+from armnn_cli.network.control import resource_of, variable_uses, variable_value
 from armnn_cli.runtime.control_flow import call_once_mark
 from armnn_cli.runtime.resource_steps import checked_value
 from armnn_cli.runtime.state import State
@@ -29,7 +29,7 @@ class ResidentWorkload(Workload):
         self._workload, self._model_state, self._initialise = workload, state, initialise
         self.footprint, self.state = workload.footprint, workload.state
         self._marks = {call_once_mark(layer) for layer in initialisers}
-        uses = {resource_of(layer): layer for layer in reversed(graph.layers) if layer.op in VARIABLE_OPS}
+        uses = {resource_of(layer): layer for layer in reversed(list(variable_uses(graph.layers)))}
         self._first_uses = {number: uses[number] for number in sorted(n for n in uses if n is not None)}
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:

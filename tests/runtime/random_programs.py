@@ -53,7 +53,7 @@ class RandomProgram:
     def _fill(self, graph, pool, depth):
         kinds = [self._arithmetic] * 3 + [self._update] * 4 + [self._reshape, self._total, self._look_up]
         kinds += [self._loop, self._loop, self._branch] if depth < MOST_DEPTH else []
-        kinds += [self._use_variable] * 6 if self._variables and not depth else []
+        kinds += [self._use_variable] * (2 if depth else 6) if self._variables else []
         pool = list(pool)
         for _ in range(self._rng.integers(self._layers // 2 if depth else 2 * self._layers) + (not depth)):
             pool += self._pick(kinds)(graph, pool, depth)

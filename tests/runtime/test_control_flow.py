@@ -51,6 +51,46 @@ def test_a_loop_runs_on_the_listed_backend_with_its_weights_as_constants(compute
     assert product.inputs[1].data is not None
 
 
+def subscript(starts, stops, counts, **masks):
+    """Adds up x[starts:stops] of an x of (2, 6, 3), over a range. Each bound is a function of the count."""
+    model = ModelBuilder()
+    condition, body = model.subgraph(), model.subgraph()
+    for graph in (condition, body):
+        graph.input((), "int32"), graph.input(()), graph.input((2, 6, 3))
+    condition.output(condition.op("LESS", [condition.inputs[0], counts.stop], tensor((), "bool")))
+    time, total, x = body.inputs
+
+    def bounds(entries):
+        scalars = [
+            body.op("ADD", [time, int(each[1:])]) if isinstance(each, str) else each for each in entries
+        ]
+        return body.op("PACK", scalars, values_count=len(entries))
+
+    part = body.op("STRIDED_SLICE", [x, bounds(starts), bounds(stops), [1] * len(starts)], **masks)
+    part = body.op("SUM", [body.op("RESHAPE", [part, [-1]]), [0]])
+    body.output(body.op("ADD", [time, 1]), body.op("ADD", [body.op("MUL", [total, 2.0]), part]), x)
+    operands, results = [counts.start, 0.0, model.input((2, 6, 3))], [tensor((), "int32"), tensor(), tensor()]
+    model.op("WHILE", operands, results, cond_subgraph_index=condition.index, body_subgraph_index=body.index)
+    return model.build(results[1])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ([0, "t+0"], [0, "t+1"], range(-6, 6), {"begin_mask": 1, "end_mask": 1, "shrink_axis_mask": 2}),
+        (["t+0", "t+1", 1], ["t+1", "t+5", 3], range(2), {"shrink_axis_mask": 1}),
+    ],
+)
+def test_a_loop_that_slices_by_its_counter_keeps_its_shapes(compute, case):
+    assert_matches_litert(subscript(*case[:3], **case[3]), **compute)
+
+
+@pytest.mark.parametrize("counts", [range(4), range(-1, 2)])
+def test_a_window_that_sticks_out_is_cut_short(counts):
+    data = subscript([0, "t+0"], [2, "t+4"], counts)
+    assert any(layer.dynamic for layer in assert_matches_litert(data, compute="CpuRef").plan().placements)
+
+
 def test_a_loop_may_grow_a_tensor(compute_with_fallback):
     data = loop(lambda body, x, row: body.op("CONCATENATION", [x, row], axis=0), floats(1, 4))
     session = armnn_cli.load(data, **compute_with_fallback)

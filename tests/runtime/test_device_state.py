@@ -14,6 +14,7 @@ from armnn_cli.backends.opencl.targets.cpu import backend as cpu_backend
 from armnn_cli.network import limits
 from tests.model_builder import ModelBuilder, tensor
 from tests.oracle import Oracle, assert_matches_litert, assert_same
+from tests.runtime.models import assign, read, stateful_builder
 from tests.runtime.test_control_flow import counted, dense, loop
 
 ROWS, WIDTH = 6, 4
@@ -123,6 +124,21 @@ def test_variables_may_swap_their_values(opencl):
     session = armnn_cli.load(data, feedback={"sum": "second", "same": "first"}, **opencl)
     seen = [-session.run(np.full(WIDTH, step, np.float32))[0][0] for step in range(1, 7)]
     assert seen == [0, 0, 1, 2, 4, 6]
+
+
+def test_a_loop_that_assigns_a_variable_is_one_workload(opencl):
+    model = stateful_builder()
+    condition, body = model.subgraph(), model.subgraph()
+    condition.output(condition.op("GREATER", [condition.input((), "int32"), 0], tensor((), "bool")))
+    assign(body, body.op("ADD", [read(body), body.input((), "int32")]))
+    body.output(body.op("SUB", [body.inputs[0], 1]))
+    children = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
+    model.op("WHILE", [model.input((), "int32")], **children)
+    session = armnn_cli.load(model.build(read(model)), **opencl)
+    assert [session.run(np.int32(count))[0][0] for count in (3, 0, 2)] == [106, 106, 109]
+    (part,) = session.plan().workloads
+    assert part.workload.state
+    assert {row.backend for row in session.profile(np.int32(2), runs=2).layers} >= set(opencl["compute"])
 
 
 def with_row(body, rows, time, later, row):

@@ -138,9 +138,13 @@ def best_token(model):
     x = sequence(model)
     best = model.op("ARG_MAX", [x, [1]], tensor(None, "int32"), output_type="INT32")
     rows = model.op("RESHAPE", [x, [-1, WIDTH]])
+    from_end = model.op("SUB", [-1, model.op("SLICE", [model.op("RESHAPE", [best, [-1]]), [0], [2]])])
     each = model.op("ARG_MAX", [x, [2]], tensor(None, "int32"), output_type="INT32")
     return [
         model.op("GATHER", [x, best], axis=1),
+        model.op(
+            "STRIDED_SLICE", [x, from_end, from_end, [1, 1]], begin_mask=1, end_mask=1, shrink_axis_mask=2
+        ),
         model.op("GATHER_ND", [rows, model.op("RESHAPE", [best, [-1, 1]])]),
         model.op("GATHER_ND", [floats(WIDTH, 3), model.op("RESHAPE", [each, [-1, 1]])]),
         model.op("ONE_HOT", [each, WIDTH, 1.0, 0.0], tensor(), axis=-1),

@@ -23,8 +23,6 @@ from armnn_cli.optimizer.specialise import Trace, specialise
 _SHORTEST = 16
 _MOST_SETTINGS = 16
 _KEEP_ZEROS = ("BROADCAST_TO", "RESHAPE")
-_SPLICING = ("CONCATENATION", "SLICE")
-"""In a loop these may change their shapes, since an update has taken their place."""
 
 
 def padded_length(length: int) -> int:
@@ -85,7 +83,8 @@ def _layers_to_follow(trace: list[Layer]) -> list[Layer]:
     for layer in layers:
         is_plain = has_rule(layer.op) and layer.op not in RUNTIME_OPS | RANDOM_OPS
         require(is_plain or layer.op == "WHILE")
-        require(not layer.dynamic or layer.op in _SPLICING)
+        # The slices around a loop's new row are left over, since an update has taken their place.
+        require(not layer.dynamic or layer.op == "SLICE")
     return layers
 
 

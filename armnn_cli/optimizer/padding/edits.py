@@ -74,7 +74,8 @@ def edited(graph: Graph, edits: Sequence[Edit], extras: Sequence[np.ndarray]) ->
 def _edited(graph: Graph, edits: Mapping[Layer, list[Edit]], extras: list[Tensor]) -> Graph:
     layers: list[Layer] = []
     for original in graph.layers:
-        layer, after = replace(original, inputs=list(original.inputs), outputs=list(original.outputs)), []
+        layer = replace(original, inputs=list(original.inputs), outputs=list(original.outputs))
+        after: list[Layer] = []
         for _, action, number in edits.get(original, ()):
             extra = extras[number]
             if isinstance(action, Scale):

@@ -95,7 +95,7 @@ def broadcast(layouts: Sequence[Layout]) -> Layout:
 def real_part(array: np.ndarray, layout: Layout) -> np.ndarray:
     extents = [extent for axis in layout for extent in axis]
     split = array.reshape([extent.padded for extent in extents])
-    return split[(..., *[slice(extent.real) for extent in extents])].reshape(real_shape(layout))
+    return np.asarray(split[tuple(slice(extent.real) for extent in extents)]).reshape(real_shape(layout))
 
 
 def with_padding(array: np.ndarray, shape: Shape) -> np.ndarray:

@@ -16,11 +16,14 @@ from armnn_cli.network import Graph, Layer, Tensor, limits
 from armnn_cli.network.control import (
     VARIABLE_OPS,
     ControlLayer,
+    assigned_variables,
     child_indices,
     resource_of,
     variable_value,
     variables_of,
 )
+
+Variables = Sequence[int | None]
 
 
 def _scalar() -> Buffer:
@@ -68,7 +71,8 @@ class GraphLowering:
             assembly.end_block()
             assignments = [layer for layer in graph.layers if layer.op == "ASSIGN_VARIABLE"]
             copied = [layer for layer in assignments if self._home(layer.inputs[1]) not in assembly.updates]
-            carry_unless_faulty(assembly, values, copied or assignments[:1], self._outputs)
+            users = assignments or [layer for layer in graph.layers if assigned_variables([layer])]
+            carry_unless_faulty(assembly, values, copied or users[:1], self._outputs)
         assembly.end_block()
         start = [replace(_setting({each: const(0)}), layers=(layer,)) for each, layer in self._zeroed.items()]
         stages = [*start, Label(label=next(assembly.labels)), *assembly.stages] if start else assembly.stages
@@ -109,7 +113,11 @@ class GraphLowering:
         else:
             self._values[resource_of(layer)] = value
         # An assignment that takes a copy is counted with that, at the end.
-        if layer.op == "READ_VARIABLE" or self._assembly.home(value) in self._assembly.updates:
+        if (
+            layer.op == "READ_VARIABLE"
+            or self._enclosing
+            or self._home(layer.inputs[1]) in self._assembly.updates
+        ):
             self._assembly.credit(layer, value)
 
     def _with_lasting_faults(self, part: Lowered) -> Lowered:
@@ -123,12 +131,17 @@ class GraphLowering:
 
         return replace(part, stages=[replace(s, stores=tuple(map(lasting, s.stores))) for s in part.stages])
 
-    def _add_call(self, graph: Graph, arguments: Sequence[Buffer]) -> list[Buffer]:
-        for parameter, argument in zip(graph.inputs, arguments, strict=True):
+    def _add_call(self, graph: Graph, arguments: Sequence[Buffer], variables: Variables) -> list[Buffer]:
+        """The values of those variables follow the arguments, and also the results."""
+        for parameter, argument in zip(graph.inputs, arguments, strict=False):
             self._assembly.view(self._buffer(parameter), argument)
+        self._values.update(zip(variables, arguments[len(graph.inputs) :], strict=True))
         self._add_layers(graph.layers)
         self._assembly.end_subgraph()
-        return [self._home(tensor) for tensor in graph.outputs]
+        return self._operands(graph.outputs, variables)
+
+    def _operands(self, tensors: Sequence[Tensor], variables: Variables) -> list[Buffer]:
+        return [*map(self._home, tensors), *(self._assembly.home(self._values[each]) for each in variables)]
 
     def _jump(self, layer: Layer, label: int, flag: Buffer) -> None:
         self._assembly.new_block(Jump(label=label, flag=flag, layers=(layer,)))
@@ -136,8 +149,10 @@ class GraphLowering:
     def _add_loop(self, layer: ControlLayer, condition: Graph, body: Graph) -> None:
         """The test comes after the body, so that a turn takes one jump."""
         assembly = self._assembly
-        first = [self._home(tensor) for tensor in layer.inputs]
+        variables = assigned_variables([layer])
+        first = self._operands(layer.inputs, variables)
         kept = [end in starts for end, *starts in zip(body.outputs, body.inputs, layer.inputs, strict=True)]
+        kept += [False] * len(variables)
         carried = [
             each if same else Buffer(each.size, each.dtype) for each, same in zip(first, kept, strict=True)
         ]
@@ -148,15 +163,15 @@ class GraphLowering:
 
         assembly.new_block(Label(label=again))
         start = len(assembly.stages)
-        results = self._add_call(body, carried)
+        results = self._add_call(body, carried, variables)
         changes = {old: new for old, new, same in zip(carried, results, kept, strict=True) if not same}
         carry(assembly, changes, [layer], start)
 
         assembly.new_block(Label(label=test))
-        (holds,) = self._add_call(condition, carried)
+        holds, *_ = self._add_call(condition, carried, variables)
         assembly.new_block()
         self._jump(layer, again, self._counted_turn(layer, _is_true(holds)))
-        for tensor, buffer in zip(layer.outputs, carried, strict=True):
+        for tensor, buffer in zip(layer.outputs, carried, strict=False):
             assembly.view(self._buffer(tensor), buffer)
 
     def _counted_turn(self, layer: Layer, holds: Expr) -> Buffer:
@@ -175,12 +190,16 @@ class GraphLowering:
 
     def _add_branches(self, layer: ControlLayer, then: Graph, otherwise: Graph) -> None:
         assembly = self._assembly
-        condition, *arguments = map(self._home, layer.inputs)
-        results = [self._buffer(tensor) for tensor in layer.outputs]
+        variables = assigned_variables([layer])
+        condition, *arguments = self._operands(layer.inputs, variables)
+        after = {
+            number: Buffer(self._values[number].size, self._values[number].dtype) for number in variables
+        }
+        results = [*map(self._buffer, layer.outputs), *after.values()]
         holds, first, end = _scalar(), next(assembly.labels), next(assembly.labels)
 
         def add_branch(graph: Graph) -> None:
-            values = self._add_call(graph, arguments)
+            values = self._add_call(graph, arguments, variables)
             assembly.new_block()
             assembly.copy(dict(zip(results, values, strict=True)), [layer])
 
@@ -192,6 +211,7 @@ class GraphLowering:
         assembly.new_block(Label(label=first))
         add_branch(then)
         assembly.new_block(Label(label=end))
+        self._values |= after
 
 
 def _like(buffer: Buffer, tensor: Tensor) -> Port:
