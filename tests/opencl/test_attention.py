@@ -48,6 +48,16 @@ def test_each_form_is_one_stage_with_a_batch_for_each_head_of_keys(form, program
         assert_same(run_program(unfused, ports), whole)
 
 
+def test_scores_that_are_computed_transposed(programs):
+    model = ModelBuilder()
+    queries, keys, values = (model.input((2, rows, 6)) for rows in (3, 5, 5))
+    scores = model.op("TRANSPOSE", [model.op("BATCH_MATMUL", [keys, queries], adj_y=True), [0, 2, 1]])
+    data = model.build(model.op("BATCH_MATMUL", [model.op("SOFTMAX", [scores], beta=1.0), values]))
+    inputs = [RNG.normal(0, 1, each.shape).astype(np.float32) for each in model.inputs]
+    assert_same(*[armnn_cli.load(data, [backend]).run(*inputs) for backend in ("Interpreter", "CpuRef")])
+    assert [type(stage) for stage in programs[-1].stages] == [Attention]
+
+
 @pytest.mark.parametrize("change", ["weights are an output", "softmax over queries", "beta above one"])
 def test_what_only_resembles_attention_keeps_its_stages(change, programs):
     model = ModelBuilder()

@@ -88,6 +88,8 @@ class _Match:
         depth, product = variable("depth", first.depth.extent), variable("product", type="float")
         placed = substituter({**solve(products[0].args[0]), first.depth: depth, first.accumulator: product})
         queries, keys = placed(first.left), placed(first.right)
+        if key in queries.free:  # The scores were computed transposed.
+            queries, keys = keys, queries
         if key in queries.free or row in keys.free:
             return None
         stage = Attention(
