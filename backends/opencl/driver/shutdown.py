@@ -45,6 +45,7 @@ class _AfterExitHandlers:
     """
 
     def __del__(self) -> None:
+        threading.excepthook = lambda _: None  # A thread that is cut short may fail again as it cleans up.
         deadline, told = time.monotonic() + _PATIENCE_S, set[int]()
         while ((inside := _threads_in_backend()) or last_actions) and time.monotonic() < deadline:
             for thread in inside - told:
