@@ -247,3 +247,11 @@ def test_a_transposed_convolution_of_one_channel():
             layers.op("TRANSPOSE_CONV", operands, padding="SAME", stride_h=stride, stride_w=stride)
         )
     methods(layers.model.build())
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("rows", [1, 50])
+def test_large_matrices_are_widened_once_without_byte_instructions(dtype, rows):
+    layers = Layers(dtype)
+    hidden = layers.conv(layers.input(rows, 1, 1, 324), (1004, 1, 1, 324))
+    assert methods(layers.model.build(layers.conv(hidden, (70, 1, 1, 1004)))) == ["unpacking product"] * 2

@@ -44,6 +44,7 @@ def dynamic_range_cases(rng, rows):
         ((70, 83), "int4", 0, False, False),
         ((33, 250), "int2", 0, False, True),
         ((70, 83), "int8", 0, False, True),
+        ((24, 2048), "int4", 32, False, True),
     ]:
         weights, real = matrix(rng, shape, dtype, block, zero_points)
         bias = random_array(rng, shape[:1], "float32")
@@ -130,10 +131,10 @@ def test_extreme_sums_fit_with_any_instructions(instructions, rows, cpu_device):
     model, inputs = ModelBuilder(), np.full((rows, 128), 127, np.float32)
     inputs[1::2] *= -1
     source, expected = model.input(inputs.shape), []
-    for dtype, block in [("int4", 0), ("int4", 128), ("uint4", 64), ("int2", 0), ("int8", 32)]:
+    for dtype, block in [("int4", 0), ("int4", 128), ("uint4", 64), ("int2", 0), ("int8", 32), ("int8", 0)]:
         lowest, stop = RANGES[dtype]
-        values = np.resize([lowest, stop - 1], 51)[:, None].repeat(128, axis=1)
-        scales = np.ones((51, 128 // block) if block else 51)
+        values = np.resize([lowest, stop - 1], 515)[:, None].repeat(128, axis=1)
+        scales = np.ones((515, 128 // block) if block else 515)
         weights = constant(values, dtype, scale=scales, block_size=block)
         model.output(model.op("FULLY_CONNECTED", [source, weights, None]))
         expected.append(np.float32(inputs @ values.T))

@@ -33,4 +33,4 @@ def _form(tensor: Tensor) -> Hashable | None:
         return None if scales else (form, np.asarray(data).tobytes())
     if scales:
         return form, scales.scales.shape, scales.axis, scales.block_size, scales.is_symmetric
-    return (form, type(data)) if tensor.dtype.kind == "f" else None
+    return (form, type(data).__name__) if tensor.dtype.kind == "f" else None

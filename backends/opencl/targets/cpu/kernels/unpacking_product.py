@@ -1,4 +1,4 @@
-"""Fully connected layers whose weights have fewer than 8 bits, or scales by block, or float inputs.
+"""Fully connected layers whose weights are narrower than the micro-kernel takes, or have scales by block.
 
 A chunk of a panel is unpacked into the core's cache, and serves all of a tile's rows from there. A single
 block of rows takes its weights straight from registers. Sums are taken over runs of the depth, then scaled
@@ -23,7 +23,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.epilogue import Epilogue, blocks_per_epilogue
 from armnn_cli.backends.opencl.targets.cpu.kernels.float_functions import multiply_add
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import block_start, ceil_div, counting
-from armnn_cli.backends.opencl.targets.cpu.kernels.packing import offset_biases, storage_offset
+from armnn_cli.backends.opencl.targets.cpu.kernels.packing import left_type, offset_biases, storage_offset
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band, is_dense, upright
 from armnn_cli.backends.opencl.targets.cpu.kernels.subroutines import subroutine
@@ -31,6 +31,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, best_cut
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _CYCLES_TO_UNPACK_A_REGISTER = 2
+_FEWEST_WIDENED = 1 << 16
 _MOST_UNROLLED_TURNS = 16
 _MOST_TURNS_IN_A_CHUNK = 768
 _TURNS_PER_BLOCK = 32
@@ -42,7 +43,11 @@ Vectors = list[list[Expr]]
 
 def unpacked_type(stage: Convolution, processor: Processor) -> np.dtype | None:
     """The type in which the inner loop takes activations, if this method suits the stage."""
-    if not is_dense(stage) or not (stage.weight_bits or stage.block_scales) or stage.weights.itemsize > 1:
+    if not is_dense(stage) or stage.weights.itemsize > 1:
+        return None
+    # Without instructions for bytes, a large int8 matrix is best widened once for all rows too.
+    is_widened = left_type(stage, processor) == SHORT and stage.weights.size >= _FEWEST_WIDENED
+    if not (stage.weight_bits or stage.block_scales or is_widened):
         return None
     instructions, (lowest, highest) = processor.instructions, weight_bounds(stage)
     byte_type = instructions.nibble_type if max(-lowest, highest) < 16 else instructions.quad_type
