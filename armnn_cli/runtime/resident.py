@@ -10,7 +10,7 @@ from armnn_cli.network import Graph, Layer
 from armnn_cli.network.control import resource_of, variable_uses, variable_value
 from armnn_cli.runtime.control_flow import call_once_mark
 from armnn_cli.runtime.resource_steps import checked_value
-from armnn_cli.runtime.state import State
+from armnn_cli.runtime.state import State, Values
 from armnn_cli.runtime.step import Context
 
 
@@ -31,11 +31,14 @@ class ResidentWorkload(Workload):
         self._marks = {call_once_mark(layer) for layer in initialisers}
         uses = {resource_of(layer): layer for layer in reversed(list(variable_uses(graph.layers)))}
         self._first_uses = {number: uses[number] for number in sorted(n for n in uses if n is not None)}
+        self._moved_in: Values | None = None
+        """The host's values when the variables were last seen here. Any move replaces that dictionary."""
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         state = self._model_state
         with state.lock:
-            self.move_in()
+            if state.on_host is not self._moved_in or not state.device:
+                self.move_in()
             try:
                 return self._workload.run(inputs)
             except DeviceError as error:
@@ -53,8 +56,11 @@ class ResidentWorkload(Workload):
 
     def move_in(self) -> None:
         state = self._model_state
-        if state.device is self.state and self._marks <= state.on_host.keys():
-            return
+        if state.device is not self.state or not self._marks <= state.on_host.keys():
+            self._initialise_and_move(state)
+        self._moved_in = state.on_host
+
+    def _initialise_and_move(self, state: State) -> None:
         assert self.state
         context = Context(state.values.copy())
         self._initialise((), context)

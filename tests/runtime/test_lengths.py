@@ -162,7 +162,8 @@ def recurrent(model, more_turns=0):
     condition.output(condition.op("LESS", condition.inputs[:2], tensor((), "bool")))
     time, turns, hidden, steps, rows = body.inputs
     later = body.op("ADD", [time, 1])
-    hidden = dense(body, body.op("ADD", [hidden, body.op("GATHER", [steps, time])]), floats(WIDTH, WIDTH) / 3)
+    news = dense(body, body.op("GATHER", [steps, time]), floats(WIDTH, WIDTH) / 4)
+    hidden = dense(body, body.op("ADD", [hidden, news]), floats(WIDTH, WIDTH) / 3)
     body.output(later, turns, hidden, steps, with_row(body, rows, time, later, hidden))
     length, steps = (
         length_of(model, x),
@@ -236,6 +237,14 @@ def test_values_are_found_at_any_length(network, compiled, monkeypatch):
     monkeypatch.setitem(BUILT_IN, "Interpreter", "tests.opencl.interpreter:InterpreterBackend")
     check(built(network), range(2, 17), compute=["Interpreter"])
     assert set(compiled) == {(1, 16, WIDTH)} and len(compiled) <= 2
+
+
+@pytest.mark.parametrize("fusion", [True, False])
+def test_a_loop_multiplies_its_inputs_before_it_starts(compute, fusion):
+    session = check(built(recurrent), [5], input_shapes=[(1, 5, WIDTH)], fusion=fusion, **compute)
+    products = [row for row in session.profile(floats(1, 5, WIDTH), runs=2).layers if row.macs]
+    assert sorted(row.calls for row in products) == [1 if fusion else 5, 5]
+    assert sum(row.macs for row in products) == 2 * 5 * WIDTH * WIDTH
 
 
 def test_a_loop_past_the_real_length_is_an_error(opencl, compiled):

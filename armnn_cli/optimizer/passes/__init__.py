@@ -10,6 +10,7 @@ from armnn_cli.optimizer.passes.activations import fuse_activations
 from armnn_cli.optimizer.passes.broadcasts import drop_broadcasts
 from armnn_cli.optimizer.passes.dead_layers import remove_dead_layers
 from armnn_cli.optimizer.passes.layout import tidy_reshapes_and_transposes
+from armnn_cli.optimizer.passes.loops import hoist_input_products
 from armnn_cli.optimizer.passes.transposes import move_transposes
 from armnn_cli.optimizer.passes.variables import forward_variables
 from armnn_cli.optimizer.passes.windows import dilate_convolutions, fold_padding
@@ -25,6 +26,7 @@ FUSING_PASSES: list[Pass] = [
     dilate_convolutions,
     fold_padding,
     fuse_activations,
+    hoist_input_products,
 ]
 
 

@@ -74,7 +74,9 @@ class GraphLowering:
             users = assignments or [layer for layer in graph.layers if assigned_variables([layer])]
             carry_unless_faulty(assembly, values, copied or users[:1], self._outputs)
         assembly.end_block()
-        start = [replace(_setting({each: const(0)}), layers=(layer,)) for each, layer in self._zeroed.items()]
+        # They count with one layer, or the profile would give all loops one row.
+        first = tuple(self._zeroed.values())[:1]
+        start = [replace(_setting({each: const(0)}), layers=first) for each in self._zeroed]
         stages = [*start, Label(label=next(assembly.labels)), *assembly.stages] if start else assembly.stages
         return Program(inputs, outputs, stages, list(assembly.faults.values()), list(variables.values()))
 
