@@ -31,6 +31,8 @@ class Operands:
     """The axis of the weights that the output's channels come from."""
     samples: int
     """How many equal parts a float source has that are quantized each on its own scale."""
+    pads_itself: bool = False
+    """The rule pads the source with `Contraction.sample_zero_points`, if there are any."""
 
     def __post_init__(self) -> None:
         if self.source.size == 0 or self.weights.size == 0:
@@ -56,6 +58,8 @@ class Contraction(ABC):
     source_zero_point = weight_zero_point = 0
     block_scales: BlockScales | None = None
     """If integer weights are scaled within the sums, as `Convolution` describes."""
+    sample_zero_points: Tensor | None = None
+    """If each sample of `source` has its own, which `finish` makes up for."""
 
     @abstractmethod
     def finish(self, total: Expr, sample: Expr, filter: Expr) -> Expr:
@@ -157,7 +161,7 @@ class _DynamicRange(Contraction):
         assert weights.quantization is not None
         if weights.data is None and (weights.dtype != np.int8 or weights.quantization.block_size):
             raise UnsupportedError(f"no kernel for weights of {type_name(weights)} that are not constants")
-        self._has_filters_as_rows = operands.has_filters_as_rows
+        self._has_filters_as_rows, self._filter_axis = operands.has_filters_as_rows, operands.filter_axis
         filters = weights.shape[operands.filter_axis]
         if weights.quantization.block_size:
             self._weight_scales, self.initial = np.ones(1), np.zeros(filters, np.float32)
@@ -165,10 +169,11 @@ class _DynamicRange(Contraction):
         else:
             self.weights = signed(weights)
             self._weight_scales, self.initial = weights.quantization.scales, np.zeros(filters, np.int32)
-            # A window's padding would have to be each sample's own zero point.
-            step_type = np.int16 if asymmetric and not operands.is_dense else np.int8
+            # A stage cannot pad each sample with its own zero point, so 16 bits have it taken off.
+            is_unpadded = operands.is_dense or operands.pads_itself
+            step_type = np.int16 if asymmetric and not is_unpadded else np.int8
         self._samples = quantized_samples(build, operands.source, operands.samples, asymmetric, step_type)
-        self.source = self._samples.steps
+        self.source, self.sample_zero_points = self._samples.steps, self._samples.zero_points
 
     def _take_blocks(self, weights: Tensor) -> type[np.number]:
         """Set the weights and their scales, and give the type of steps that they can be multiplied by."""
@@ -182,7 +187,7 @@ class _DynamicRange(Contraction):
     @cached_property
     def _weight_sums(self) -> np.ndarray:
         values = constant_values(self.weights)
-        return row_sums(values if self._has_filters_as_rows else values.T, self.block_scales)
+        return row_sums(values.T if self._filter_axis % values.ndim else values, self.block_scales)
 
     def finish(self, total: Expr, sample: Expr, filter: Expr) -> Expr:
         if self._samples.zero_points:
