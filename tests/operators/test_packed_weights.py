@@ -177,3 +177,26 @@ def test_like_layers_are_tried_once(monkeypatch):
     refusals = list(map(Lowering(BackendOptions(), Abilities()).refusal, layers))
     assert refusals == [None, None, "no kernel for shuffled weights", None]
     assert tried == [layers[0], *layers[2:]]
+
+
+@pytest.mark.parametrize("dynamic_range", ["symmetric", "asymmetric"])
+def test_each_large_image_is_rounded_and_padded_on_its_own_scale(dynamic_range, compute):
+    rng, model = np.random.default_rng(0), ModelBuilder()
+    images = np.float32(rng.integers(-100, 100, (2, 48, 44, 16)))
+    # The ends of each range lie in different pieces, and no value is near a tie between two steps.
+    images[:, 0, 0, 0], images[:, -1, -1, -1] = 127, -128 if dynamic_range == "asymmetric" else -127
+    images[1] = 4 * images[1] + 200 * (dynamic_range == "asymmetric")
+    weights = constant(rng.integers(-127, 128, (20, 3, 3, 16)), "int8", scale=rng.uniform(0.01, 0.1, 20))
+    operands = [model.input(images.shape), weights, np.zeros(20, np.float32)]
+    for stride, dilation in [(1, 1), (2, 1), (1, 60)]:
+        window = {
+            "stride_h": stride,
+            "stride_w": stride,
+            "dilation_h_factor": dilation,
+            "dilation_w_factor": dilation,
+        }
+        model.output(model.op("CONV_2D", operands, padding="SAME", **window))
+    expected = armnn_cli.load(model.build(), ["CpuRef"], dynamic_range=dynamic_range).run(images)
+    assert_same(
+        armnn_cli.load(model.build(), dynamic_range=dynamic_range, **compute).run(images), expected, 1e-5
+    )

@@ -1,18 +1,22 @@
 """The quantization of a float input as a layer runs, as in `network.quantization.dynamic_range`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn_cli.backends.opencl.ir.expr import Expr, apply, cast, clamp, select
+from armnn_cli.backends.opencl.ir.expr import Combine, Expr, apply, cast, clamp, reduce, select, variable
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
-from armnn_cli.backends.opencl.lowering.numerics.numbers import product
+from armnn_cli.backends.opencl.lowering.numerics.numbers import Function, product, unchanged
 from armnn_cli.backends.opencl.lowering.numerics.requantizing import nearest_from_halves
 from armnn_cli.backends.opencl.lowering.over_axes import Reduction
 from armnn_cli.network import Tensor
+
+_SHORTEST_ROW_IN_PIECES = 1 << 15
+_MOST_PIECES = 63
+_PIECE_UNIT = 16
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,32 @@ Quantize = Callable[[Expr, Expr], Expr]
 """From a value and the number of its sample to its step."""
 
 
+def _extremes(
+    build: Builder, rows: Tensor, ops: Sequence[Combine], term: Function = unchanged
+) -> tuple[Position, list[Expr]]:
+    """As `Reduction.together`. A few long rows, such as images, are first cut into pieces to share out."""
+    samples, length = rows.shape
+    pieces = max(
+        n for n in range(1, _MOST_PIECES // samples + 2) if n == 1 or length % (n * _PIECE_UNIT) == 0
+    )
+    if pieces == 1 or length < _SHORTEST_ROW_IN_PIECES:
+        return Reduction(build, rows, (1,)).together(ops, term)
+    cut = build.reshaped(rows, (samples * pieces, length // pieces))
+    (piece,), results = Reduction(build, cut, (1,)).together(ops, term)
+    kept = [build.temporary((samples, pieces), np.float32) for _ in ops]
+    build.map(
+        [piece], *(build.store(each, piece, result) for each, result in zip(kept, results, strict=True))
+    )
+    sample, piece = variable("sample", samples), variable("piece", pieces)
+    parts = [build.read(each, (sample, piece)) for each in kept]
+    return [sample], [reduce(op, part, piece) for op, part in zip(ops, parts, strict=True)]
+
+
 def _around_zero(build: Builder, rows: Tensor, scales: Tensor) -> Quantize:
     reaches = build.temporary(scales.shape, np.float32)
-    Reduction(build, rows, (1,)).fill(
-        reaches,
-        "max",
-        lambda value: apply("fabs", value),
-        lambda reach: select(apply("equal", reach, 0.0), 127.0, reach),
-    )
+    sample, (reach,) = _extremes(build, rows, ["max"], lambda value: apply("fabs", value))
+    index = flatten(sample, [axis.extent for axis in sample])
+    build.map(sample, build.store(reaches, index, select(apply("equal", reach, 0.0), 127.0, reach)))
     build.elementwise(scales, lambda reach: reach / 127.0, reaches)
 
     def quantize(value: Expr, sample: Expr) -> Expr:
@@ -70,7 +92,7 @@ def _around_zero(build: Builder, rows: Tensor, scales: Tensor) -> Quantize:
 
 
 def _over_range(build: Builder, rows: Tensor, scales: Tensor, zero_points: Tensor) -> Quantize:
-    sample, (low, high) = Reduction(build, rows, (1,)).together(("min", "max"))
+    sample, (low, high) = _extremes(build, rows, ["min", "max"])
     low, high = apply("min", low, 0.0), apply("max", high, 0.0)
     if build.abilities.has_doubles:
         low, high = cast(low, "double"), cast(high, "double")

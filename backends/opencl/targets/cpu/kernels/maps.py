@@ -48,6 +48,7 @@ _DEAR = {
 }
 """How many simple operations these take."""
 _DEEPEST_BODY_IN_PAIRS = 12
+_TURNS_PER_REPEATED_TURN = 64
 _PIECES_PER_TILE = 6
 """With at least this many, tiles differ little in length."""
 
@@ -128,10 +129,10 @@ def _reductions_outermost(stage: Map) -> Map:
 
 
 def _divisible_loops(stage: Map) -> int:
-    """How many of the outer loops tiles may share out: not those that a row's reduction is hoisted from."""
-    if stage.axes and any(stage.axes[-1] not in node.free for node in _reductions(stage)):
-        return len(stage.axes) - 1
-    return len(stage.axes)
+    """How many of the outer loops tiles may share out: not one that a long reduction is hoisted from."""
+    hoisted = [node for node in _reductions(stage) if stage.axes and stage.axes[-1] not in node.free]
+    turns = sum(_size([axis for axis in node.args[1:] if axis.op != "lanes"]) for node in hoisted)
+    return len(stage.axes) - bool(hoisted and turns * _TURNS_PER_REPEATED_TURN > stage.shape[-1])
 
 
 def _cheapest_nest(stage: Map, processor: Processor) -> _Nest:
