@@ -4,6 +4,7 @@ import numpy as np
 
 from armnn_cli.errors import ArmnnError, ModelError
 from armnn_cli.network import ABSENT, Graph, Layer, Network, Signature, Tensor
+from armnn_cli.network.recurrent import PADDED_SEQUENCE
 from armnn_cli.network.validation import validate
 from armnn_cli.parsers import schema
 from armnn_cli.parsers.options import builtin_options, custom_options
@@ -73,7 +74,7 @@ def _operator_code(code: Table) -> tuple[str, bool]:
     if name != "CUSTOM":
         return name, True
     name = repr(code.string("custom_code")[:80])[1:-1]
-    return (f"CUSTOM_{name}" if not name or name in builtins.values() else name), False
+    return (f"CUSTOM_{name}" if not name or name in (*builtins.values(), PADDED_SEQUENCE) else name), False
 
 
 def _graph(subgraph: Table, tensors: list[Tensor], codes: OperatorCodes) -> Graph:

@@ -9,6 +9,9 @@ from armnn_cli.network.graph import Layer
 T = TypeVar("T")
 GATES = ("input", "forget", "cell", "output")
 _ONLY_GATE = ("state",)
+PADDED_SEQUENCE = "PADDED_SEQUENCE"
+"""No operator of a file: the recurrent layer in its option `op`, with a last input that says how many of its
+steps are real. The others leave the state as it is."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays
 from armnn_cli.garbage import seldom_collected
 from armnn_cli.network import Shape
-from armnn_cli.optimizer.assignment import DYNAMIC_BACKEND
+from armnn_cli.optimizer.assignment import DYNAMIC_BACKEND, RUNTIME
 from armnn_cli.optimizer.padding import Bucket, CannotPad, Fit, padded_length
 from armnn_cli.optimizer.padding.layouts import with_padding
 from armnn_cli.runtime.entry import Entry
@@ -79,8 +79,8 @@ class PaddedPlans:
     def _make(self, shapes: Shapes) -> PaddedPlan | None:
         padded = self._with_lengths(shapes, padded_length)
         shorter = self._with_lengths(padded, lambda length: length - 1)
-        # CpuRef has nothing to compile, and state would keep the padding.
-        if padded == shorter or self._model.stateful or self._model.backends[0].id == DYNAMIC_BACKEND:
+        # CpuRef has nothing to compile.
+        if padded == shorter or self._model.backends[0].id == DYNAMIC_BACKEND:
             return None
         if padded not in self._buckets:
             self._add_bucket(padded)
@@ -93,7 +93,7 @@ class PaddedPlans:
             assignment = self._model.assign_graph(self._entry, bucket.edited(fit))
             # What is a constant for the real shapes may be more than a backend can take as an input.
             best = assignment.backends[0].id
-            is_fast = all(placement.backend == best for placement in assignment.placements.values())
+            is_fast = all(each.backend in (best, RUNTIME) for each in assignment.placements.values())
             plans[key] = self._model.compile(assignment) if is_fast else None
         plan = plans[key]
         return PaddedPlan(plan, fit, shapes) if plan else None

@@ -11,7 +11,9 @@ from armnn_cli.optimizer.padding import padded_length
 from armnn_cli.runtime import padded
 from armnn_cli.runtime.model import Model
 from tests.model_builder import ModelBuilder, constant, tensor
+from tests.operators.recurrent_cases import RecurrentCase
 from tests.oracle import Oracle, assert_same, random_array
+from tests.runtime.models import assign, handle
 from tests.runtime.test_control_flow import dense
 from tests.runtime.test_device_state import with_row
 
@@ -245,6 +247,45 @@ def test_a_loop_multiplies_its_inputs_before_it_starts(compute, fusion):
     products = [row for row in session.profile(floats(1, 5, WIDTH), runs=2).layers if row.macs]
     assert sorted(row.calls for row in products) == [1 if fusion else 5, 5]
     assert sum(row.macs for row in products) == 2 * 5 * WIDTH * WIDTH
+
+
+def check_with_state(data, **options):
+    ours, reference = armnn_cli.load(data, **options), armnn_cli.load(data, "CpuRef")
+    rng, (source,) = np.random.default_rng(0), ours.inputs
+    for length in (3, 16, 2, 9):
+        x = random_array(rng, (source.shape[0], length, source.shape[2]), source.dtype)
+        assert_same(ours.run(x), reference.run(x))
+        assert isinstance(ours._last_plan, padded.PaddedPlan)
+
+
+@pytest.mark.parametrize(
+    ("kind", "op", "parts"),
+    [
+        ("int8", "UNIDIRECTIONAL_SEQUENCE_LSTM", ()),
+        ("float32", "BIDIRECTIONAL_SEQUENCE_LSTM", ("projection",)),
+    ],
+)
+def test_padding_leaves_no_mark_on_a_recurrent_layer(kind, op, parts, opencl):
+    case = RecurrentCase(kind)
+    case.lstm(op, parts, time_major=False)
+    (source,) = case.model.inputs
+    source.signature = (source.shape[0], -1, source.shape[2])
+    check_with_state(case.model.build(), **opencl)
+
+
+def test_a_stream_of_chunks_keeps_the_end_of_each(opencl):
+    model = ModelBuilder()
+    initialiser, x = model.subgraph(), sequence(model)
+    assign(initialiser, constant(floats(1, 2, WIDTH)))
+    model.op("CALL_ONCE", [], [], init_subgraph_index=initialiser.index)
+    x = model.op(
+        "CONCATENATION", [model.op("READ_VARIABLE", [handle(model)], tensor((1, 2, WIDTH))), x], axis=1
+    )
+    end = model.op(
+        "STRIDED_SLICE", [x, [0, -2], [0, 0], [1, 1]], tensor((1, 2, WIDTH)), begin_mask=1, end_mask=3
+    )
+    assign(model, end)
+    check_with_state(model.build(model.op("CUMSUM", [x, 1])), **opencl)
 
 
 def test_a_loop_past_the_real_length_is_an_error(opencl, compiled):

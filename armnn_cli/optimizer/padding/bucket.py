@@ -10,7 +10,7 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays, BackendOptions
 from armnn_cli.errors import ArmnnError
 from armnn_cli.network import Graph, Layer, Network, Shape, Tensor
-from armnn_cli.network.control import RUNTIME_OPS, ControlLayer, child_indices, walk_graphs
+from armnn_cli.network.control import RUNTIME_OPS, VARIABLE_OPS, ControlLayer, child_indices, walk_graphs
 from armnn_cli.network.shapes import has_rule, infer_shapes
 from armnn_cli.optimizer.folding import RANDOM_OPS, ConstantFolder
 from armnn_cli.optimizer.padding import layouts
@@ -82,7 +82,7 @@ def _layers_to_follow(trace: list[Layer]) -> list[Layer]:
     layers = [layer for layer in trace if layer.op != "STABLEHLO_COMPOSITE"]
     for layer in layers:
         is_plain = has_rule(layer.op) and layer.op not in RUNTIME_OPS | RANDOM_OPS
-        require(is_plain or layer.op == "WHILE")
+        require(is_plain or layer.op in {"CALL_ONCE", "VAR_HANDLE", "WHILE", *VARIABLE_OPS})
         # The slices around a loop's new row are left over, since an update has taken their place.
         require(not layer.dynamic or layer.op == "SLICE")
     return layers
@@ -142,6 +142,7 @@ class _Fitting:
             require(not splices or self._constants.keys().isdisjoint(filter(_is_setting, layer.inputs)))
             if layer.dynamic or not any(known):
                 continue
+            require(layer.op not in VARIABLE_OPS)  # It would keep the padding.
             if isinstance(layer, ControlLayer):
                 self._follow_loop(layer)
             elif layer.output.data is not None:

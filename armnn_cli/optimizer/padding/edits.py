@@ -12,6 +12,7 @@ import numpy as np
 
 from armnn_cli.network import Graph, Layer, Tensor
 from armnn_cli.network.control import ControlLayer, child_indices
+from armnn_cli.network.recurrent import PADDED_SEQUENCE
 
 Fill = Literal["zero", "one", "lowest", "highest"]
 
@@ -51,7 +52,12 @@ class Scale:
     """The extra input multiplies the result."""
 
 
-Action = Mask | Move | Bound | Feed | Scale
+@dataclass(frozen=True)
+class Count:
+    """The extra input is the number of a recurrent layer's real steps."""
+
+
+Action = Mask | Move | Bound | Feed | Scale | Count
 
 
 class Edit(NamedTuple):
@@ -83,22 +89,25 @@ def _edited(graph: Graph, edits: Mapping[Layer, list[Edit]], extras: list[Tensor
                 after.insert(0, _beside(layer, "MUL", [layer.output, extra], result))
             elif isinstance(action, Feed):
                 layer.inputs[action.operand] = extra
+            elif isinstance(action, Count):
+                layer.op, layer.options = PADDED_SEQUENCE, layer.options | {"op": layer.op}
+                layer.inputs.append(extra)
             else:
                 layers += _before(layer, action, extra)
                 layer.inputs[action.operand] = layers[-1].output
         if isinstance(layer, ControlLayer):
-            _edit_loop(layer, edits, extras)
+            _edit_children(layer, edits, extras if layer.op == "WHILE" else [])
         layers += [layer, *after]
     return Graph([*graph.inputs, *extras], list(graph.outputs), layers, graph.name)
 
 
-def _edit_loop(loop: ControlLayer, edits: Mapping[Layer, list[Edit]], extras: list[Tensor]) -> None:
-    """The extra inputs pass through it unchanged."""
+def _edit_children(loop: ControlLayer, edits: Mapping[Layer, list[Edit]], extras: list[Tensor]) -> None:
+    """The extra inputs pass through a loop unchanged."""
     loop.children = {
         index: _edited(child, edits, [replace(each) for each in extras])
         for index, child in loop.children.items()
     }
-    body = loop.children[child_indices(loop)[1]]
+    body = loop.children[child_indices(loop)[-1]]
     body.outputs += body.inputs[len(loop.inputs) :]
     loop.inputs += extras
     loop.outputs += [replace(each) for each in extras]

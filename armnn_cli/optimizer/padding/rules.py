@@ -36,8 +36,8 @@ _NEUTRAL: dict[str, Fill] = {
 }
 
 
-Rule = Callable[[Twins], Layout]
-"""Its layout is that of each output, but for axes of size one."""
+Rule = Callable[[Twins], Layout | None]
+"""Its layout is that of each output, but for axes of size one. With None, their real values come first."""
 RULES: dict[str, Rule] = {}
 
 
@@ -293,6 +293,15 @@ def _blocks(twins: Twins) -> Layout:
     for axis in range(len(spatial)) if twins.real.op == "SPACE_TO_BATCH_ND" else ():
         twins.mask(0, 1 + axis, "zero")
     return corner(twins.real.output.shape, twins.padded.output.shape)
+
+
+@rule("UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN")
+@rule("BIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_RNN")
+def _recurrent(twins: Twins) -> None:
+    twins.require_whole(*range(1, len(twins.real.inputs)))
+    layout, time = twins.layout_of(0), 0 if twins.real.options.get("time_major", True) else 1
+    require(len(layout) == 3 and len(layout[time]) == 1 and not any(map(is_padded, _with_axis(layout, time))))
+    twins.count(layout[time][0])
 
 
 @rule("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX")

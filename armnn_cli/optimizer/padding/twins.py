@@ -8,8 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cli.network import Layer
-from armnn_cli.optimizer.padding.edits import Action, Bound, Fill, Mask, Move, Scale
-from armnn_cli.optimizer.padding.layouts import Axis, Layout, corner, is_padded, mask_of, require, reshaped
+from armnn_cli.optimizer.padding.edits import Action, Bound, Count, Fill, Mask, Move, Scale
+from armnn_cli.optimizer.padding.layouts import (
+    Axis,
+    Extent,
+    Layout,
+    corner,
+    is_padded,
+    mask_of,
+    require,
+    reshaped,
+)
 
 
 class Need(NamedTuple):
@@ -58,12 +67,17 @@ class Twins:
         limit, idle = (np.array(each, indices.dtype) for each in (real, padded))
         self.needs.append(Need(Bound(operand), limit, idle, (self.padded, "bound")))
 
+    def count(self, steps: Extent) -> None:
+        real, padded = (np.array(each, np.int32) for each in steps)
+        self.needs.append(Need(Count(), real, padded, (steps, "count")))
+
     def scale(self, factors: ArrayLike) -> None:
         values = np.array(factors, np.float32)
         self.needs.append(Need(Scale(), values, np.ones_like(values), (self.padded, "scale", values.ndim)))
 
-    def as_output(self, layout: Layout, position: int = 0) -> Layout:
-        return reshaped(layout, self.real.outputs[position].shape, self.padded.outputs[position].shape)
+    def as_output(self, layout: Layout | None, position: int = 0) -> Layout:
+        shapes = self.real.outputs[position].shape, self.padded.outputs[position].shape
+        return corner(*shapes) if layout is None else reshaped(layout, *shapes)
 
     def require_whole(self, *operands: int) -> None:
         given = [operand for operand in operands if self.real.optional(operand)]

@@ -26,9 +26,9 @@ def hoist_input_products(graph: Editor, loop: Layer) -> None:
         results = replace(product.output, shape=(steps.shape[0], *product.output.shape))
         if results.nbytes > _MOST_BYTES:
             continue
-        place = {"operators": loop.operators, "subgraph": loop.subgraph}
+        moved = replace(product, operators=loop.operators, subgraph=loop.subgraph)
         inputs, options = [steps, *product.inputs[1:]], product.options | {"keep_num_dims": True}
-        before.append(replace(product, inputs=inputs, outputs=[results], options=options, **place))
+        before.append(replace(moved, inputs=inputs, outputs=[results], options=options))
         passed = replace(results)
         for tensors in (condition.inputs, new.outputs):
             tensors.append(replace(results))

@@ -1,12 +1,12 @@
 """RNN and LSTM layers: a cell stepped through time, in one direction or both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, load
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, load, select
 from armnn_cli.backends.opencl.ir.indexing import coordinates
 from armnn_cli.backends.opencl.lowering.builder import Builder
 from armnn_cli.backends.opencl.lowering.numerics.contraction import Operands, float_contraction
@@ -16,11 +16,11 @@ from armnn_cli.backends.opencl.lowering.rules.layout import place_side_by_side
 from armnn_cli.backends.opencl.lowering.rules.matrices import dense
 from armnn_cli.backends.opencl.lowering.rules.recurrent.float_cells import FloatLstm, FloatRnn
 from armnn_cli.backends.opencl.lowering.rules.recurrent.integer_cell import IntegerLstm
-from armnn_cli.backends.opencl.lowering.rules.recurrent.parts import Field, Stepper
+from armnn_cli.backends.opencl.lowering.rules.recurrent.parts import Field, Stepper, field_of
 from armnn_cli.backends.reference.number_types import is_float, require_type
 from armnn_cli.errors import UnsupportedError
 from armnn_cli.network import Layer, Tensor
-from armnn_cli.network.recurrent import Cell, cells
+from armnn_cli.network.recurrent import PADDED_SEQUENCE, Cell, cells
 
 MOST_STEPS = 1024
 """Each step is a stage or more, which takes milliseconds to generate."""
@@ -35,6 +35,8 @@ class _Sequence:
     time_major: bool
     output: Tensor
     first_column: int
+    real_steps: Expr | None
+    """Of a padded sequence."""
 
     def row(self, time: Expr, sample: Expr) -> Expr:
         return time * self.batch + sample if self.time_major else sample * self.steps + time
@@ -42,7 +44,12 @@ class _Sequence:
 
 @rule("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")
 @rule("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
+@rule(PADDED_SEQUENCE)
 def sequence(layer: Layer, build: Builder) -> None:
+    real_steps = None
+    if layer.op == PADDED_SEQUENCE:
+        real_steps = build.read(layer.inputs[-1])
+        layer = build.layer = replace(layer, op=layer.options["op"], inputs=layer.inputs[:-1])
     if layer.options.get("kernel_type") == "BASIC":
         _basic_lstm(layer, build)
         return
@@ -58,7 +65,8 @@ def sequence(layer: Layer, build: Builder) -> None:
     for number, cell in enumerate(directions):
         is_merged = bool(number and layer.options.get("merge_outputs"))
         first_column = directions[0].states[0].size // batch if is_merged else 0
-        places = _Sequence(steps, batch, time_major, layer.outputs[0 if is_merged else number], first_column)
+        output = layer.outputs[0 if is_merged else number]
+        places = _Sequence(steps, batch, time_major, output, first_column, real_steps)
         times = range(steps)[:: -1 if number else 1]
         last = last_states[number * count : (number + 1) * count]
         build.defer(partial(_unroll, build, _stepper(build, cell), places, times, cell.states, last))
@@ -81,9 +89,16 @@ def _unroll(
         # The time is loaded and not written into the source, so that all steps share one function.
         time = load(Buffer.constant(np.array([number, places.steps - 1], np.int32)), 0)
         fields = stepper.step(partial(places.row, time), state)
+        if places.real_steps is not None:
+            pairs = zip(fields, state, strict=True)
+            fields = [_either(time < places.real_steps, new, field_of(build, old)) for new, old in pairs]
         state = [build.temporary(part.shape, np.float32 if is_float(part) else part.dtype) for part in state]
         state = as_rows(last) if number == times[-1] else state
         _store_step(build, fields, state, places, time)
+
+
+def _either(holds: Expr, then: Field, otherwise: Field) -> Field:
+    return lambda *at: select(holds, then(*at), otherwise(*at))
 
 
 def _store_step(
