@@ -72,6 +72,20 @@ def _plain(mask):
     return np.where(mask < -100, mask, 0) if mask.dtype.kind == "f" else mask
 
 
+@pytest.mark.parametrize("group", [2, 14])
+def test_many_workers_split_the_keys_of_a_token(group, cpu_device):
+    form = Form(heads=1, group=group, rows=1, keys=4001, depth=64, columns=64, mask="select", masked=-1e4)
+    rng, model = np.random.default_rng(0), form.build()
+    reference = armnn_cli.load(model, ["CpuRef"])
+    with mock.patch.object(Processor, "of", return_value=Processor(7, INSTRUCTION_SETS["avx2"])):
+        session = armnn_cli.load(model, ["CpuAcc"])
+    for visible in masks(form, rng):
+        inputs = form.inputs(reference, rng, visible)
+        assert_same(session.run(*inputs), reference.run(*inputs))
+    labels = [event.label for event in session.trace(*inputs).events if event.kind == "layer"]
+    assert labels[-2:] == ["attention", "vector loop"]
+
+
 def test_hidden_keys_are_not_read(cpu_device):
     form = Form(rows=1, keys=256, mask="add")
     session = armnn_cli.load(form.build(), ["CpuAcc"])
