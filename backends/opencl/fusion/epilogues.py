@@ -9,13 +9,19 @@ from dataclasses import replace
 
 from armnn_cli.backends.opencl.fusion.inlining import wholly_written
 from armnn_cli.backends.opencl.fusion.merging import (
-    guarded_substituter,
     is_small,
     keeps_its_value,
     with_layers,
 )
 from armnn_cli.backends.opencl.fusion.siblings import is_matrix
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, substituter, unsaturated
+from armnn_cli.backends.opencl.ir.expr import (
+    TRUE,
+    Buffer,
+    Expr,
+    guarded_substituter,
+    substituter,
+    unsaturated,
+)
 from armnn_cli.backends.opencl.ir.indexing import inverse
 from armnn_cli.backends.opencl.ir.stages import Convolution, Map, Stage, Store
 

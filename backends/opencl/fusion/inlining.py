@@ -10,14 +10,13 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from armnn_cli.backends.opencl.fusion.merging import (
-    guarded_substituter,
     is_small,
     keeps_its_value,
     with_layers,
 )
 from armnn_cli.backends.opencl.fusion.work import ROW_WORK, STEP_WORK, work
 from armnn_cli.backends.opencl.ir.axes import with_plain_axes
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, load, rewriter, select
+from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, guarded_substituter, load, rewriter, select
 from armnn_cli.backends.opencl.ir.indexing import inverse
 from armnn_cli.backends.opencl.ir.stages import Map, Sliding, Stage, Store
 

@@ -4,8 +4,17 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from armnn_cli.backends.opencl.fusion.merging import guarded_substituter, is_small, with_layers
-from armnn_cli.backends.opencl.ir.expr import FALSE, TRUE, Buffer, Expr, const, substituter, variable
+from armnn_cli.backends.opencl.fusion.merging import is_small, with_layers
+from armnn_cli.backends.opencl.ir.expr import (
+    FALSE,
+    TRUE,
+    Buffer,
+    Expr,
+    const,
+    guarded_substituter,
+    substituter,
+    variable,
+)
 from armnn_cli.backends.opencl.ir.indexing import coordinates, runs_along
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
 

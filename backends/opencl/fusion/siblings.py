@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from armnn_cli.backends.opencl.fusion.merging import MOST_STORES, guarded_substituter, with_layers
-from armnn_cli.backends.opencl.ir.expr import Buffer, bounded, variable
+from armnn_cli.backends.opencl.fusion.merging import MOST_STORES, with_layers
+from armnn_cli.backends.opencl.ir.expr import Buffer, bounded, guarded_substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import coordinates, within
 from armnn_cli.backends.opencl.ir.stages import Convolution, Stage, Window
 from armnn_cli.network.lazy_arrays import stacked

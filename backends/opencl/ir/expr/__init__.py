@@ -21,6 +21,7 @@ from armnn_cli.backends.opencl.ir.expr.core import (
 from armnn_cli.backends.opencl.ir.expr.operations import COMPARISONS, FORMS, OPERATIONS
 from armnn_cli.backends.opencl.ir.expr.traversal import (
     Combine,
+    guarded_substituter,
     rebuild,
     reduce,
     rewriter,
@@ -49,6 +50,7 @@ __all__ = [
     "cast",
     "clamp",
     "const",
+    "guarded_substituter",
     "lanes",
     "linear",
     "load",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Literal
 
-from armnn_cli.backends.opencl.ir.expr.core import Expr, Operand, apply, const, intern, linear
+from armnn_cli.backends.opencl.ir.expr.core import TRUE, Expr, Operand, apply, const, intern, linear
 from armnn_cli.backends.opencl.ir.expr.values import cast, load, select
 
 Combine = Literal["add", "mul", "min", "max"]
@@ -67,6 +67,20 @@ def _substituted(replaced: frozenset[Expr], done: dict[Expr, Expr], node: Expr) 
 
 def substitute(expr: Expr, replacements: Mapping[Expr, Operand]) -> Expr:
     return substituter(replacements)(expr)
+
+
+def guarded_substituter(replacements: Mapping[Expr, Expr], guard: Expr) -> Callable[[Expr], Expr]:
+    """Replaces any nodes. Where the guard is false the replacements mean nothing, so no load is made."""
+
+    return partial(_guarded, guard, dict(replacements))
+
+
+def _guarded(guard: Expr, done: dict[Expr, Expr], node: Expr) -> Expr:
+    if node not in done:
+        args = tuple([_guarded(guard, done, arg) for arg in node.args])
+        is_guarded = guard is not TRUE and node.op == "load" and node.free
+        done[node] = rebuild(node, (args[0], guard & args[1]) if is_guarded else args)
+    return done[node]
 
 
 def walk(roots: Iterable[Expr]) -> Iterator[Expr]:

@@ -8,8 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from armnn_cli.backends.opencl.fusion.merging import guarded_substituter
-from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, load, substitute, substituter, walk
+from armnn_cli.backends.opencl.ir.expr import (
+    TRUE,
+    Buffer,
+    Expr,
+    guarded_substituter,
+    load,
+    substitute,
+    substituter,
+    walk,
+)
 from armnn_cli.backends.opencl.ir.indexing import stride_along
 from armnn_cli.backends.opencl.ir.stages import Map, Store
 
