@@ -29,6 +29,12 @@ def needs_opencl(cpu_device):
     pass
 
 
+@pytest.fixture
+def generated_afresh(monkeypatch):
+    """The cache lasts from one test run to the next."""
+    monkeypatch.setattr("armnn_cli.backends.opencl.backend.load_image", lambda *_: None)
+
+
 def test_few_float_filters_take_vectors_along_the_depth():
     layers = Layers("float32")
     outputs = [layers.conv(layers.input(2, 9, 7, 32), (filters, 3, 3, 32)) for filters in (1, 7)]
@@ -76,7 +82,7 @@ def test_chains(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_layers_of_many_sizes_share_code_in_a_large_program(dtype, monkeypatch):
+def test_layers_of_many_sizes_share_code_in_a_large_program(dtype, monkeypatch, generated_afresh):
     layers = Layers(dtype)
     source = layers.input(1, 12, 12, 64)
     for channels in (64, 96, 160, 224):
@@ -108,7 +114,7 @@ def test_rows(shape):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_equal_blocks_are_generated_once_and_keep_their_own_weights(dtype):
+def test_equal_blocks_are_generated_once_and_keep_their_own_weights(dtype, generated_afresh):
     model, rng = ModelBuilder(), np.random.default_rng(0)
     source = model.input((3, 64))
     for _ in range(5):
