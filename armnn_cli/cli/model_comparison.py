@@ -12,11 +12,12 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays
 from armnn_cli.cli import console
 from armnn_cli.cli.failures import CheckFailed
-from armnn_cli.cli.loading import LoadedModel, load_keywords, open_session
+from armnn_cli.cli.loading import LoadedModel, load_keywords, model_source, open_session
 from armnn_cli.cli.samples import Sample, SampleReader, settled
 from armnn_cli.cli.settings import Settings
 from armnn_cli.cli.sources import Sources
 from armnn_cli.errors import InputError
+from armnn_cli.parsers.source import open_bundle
 from armnn_cli.profiling.model_comparison.comparer import BACKEND, ModelComparer
 from armnn_cli.profiling.model_comparison.records import ModelComparison
 from armnn_cli.reports import formats, saved
@@ -42,6 +43,10 @@ def compare_models(settings: Settings, original: Path, sources: Sources) -> None
         console.note("no input was given, so the models are compared on random values; real ones tell more")
     settings = replace(settings, compute=(BACKEND,), random=not (settings.has_stream or settings.input_files))
     theirs = replace(settings, model=original, input_names=(), input_shapes=(), output_names=())
+    if settings.member:  # It chooses in whichever of the two is a bundle.
+        has_members = [bool(open_bundle(model_source(each.model)).members) for each in (settings, theirs)]
+        settings = replace(settings, member=settings.member if has_members != [False, True] else None)
+        theirs = replace(theirs, member=theirs.member if has_members[1] else None)
     shapes = load_keywords(settings)["input_shapes"]
     comparer = ModelComparer(
         partial(open_session, settings), partial(open_session, theirs, input_shapes=shapes)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.bundle_builder import task
 from tests.cli.helpers import fail, npy, records, run, succeed
 from tests.model_comparison.forms import SAMPLES, Float, Int8, compare
 from tests.profiling import models
@@ -129,3 +130,12 @@ def test_what_does_not_go_with_it(command, tmp_path):
     assert "--profile" in fail(*arguments, "--profile", status=2)
     assert "no timeline" in fail(*arguments, "--profile-output", tmp_path / "a.trace.json")
     assert "missing.tflite" in fail(arguments[0], "--compare-model", tmp_path / "missing.tflite")
+
+
+@pytest.mark.parametrize("names", [("both.task", "float.tflite"), ("float.tflite", "both.task")])
+def test_a_member_is_chosen_in_the_one_that_is_a_bundle(names, tmp_path):
+    (tmp_path / "float.tflite").write_bytes(Float().build())
+    (tmp_path / "both.task").write_bytes(task({"a.tflite": Float().build(), "b.tflite": Int8().build()}))
+    model, original = (tmp_path / name for name in names)
+    (record,) = records(model, "--compare-model", original, "--member", "b")
+    assert 20 < record["outputs"][0]["sqnr_db"] < 60

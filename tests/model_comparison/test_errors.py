@@ -74,9 +74,21 @@ def test_a_scale_that_was_changed_without_the_next_bias_is_named_first(name, rea
                 layer, replace(source, scale=source.scale / 11) if is_changed else source
             )
 
-    first, second = compare(Edited(ranges={name: 11})).suspects[:2]
-    assert (first.name, second.cause) == (name, "bias")
+    comparison = compare(Edited(ranges={name: 11}))
+    first = comparison.suspects[0]
+    assert first.name == name
+    assert first is min(comparison.layers, key=lambda layer: layer.own_sqnr_db or 1000)
     assert f"not the one that {reader}" in first.explanation
+
+
+@pytest.mark.parametrize(
+    ("ranges", "weights"), [({"left": 5}, {}), ({}, {"left": lambda steps: np.rint(steps / 4) * 4})]
+)
+def test_a_defect_ranks_before_a_greater_loss_to_clipped_outliers(ranges, weights):
+    comparison = compare(Int8(ranges={"sum": 0.7, **ranges}, weights=weights))
+    layers = by_name(comparison)
+    assert layers["sum"].own_sqnr_db < layers["left"].own_sqnr_db
+    assert comparison.suspects[0].name == "left"
 
 
 def test_an_input_that_is_clipped_is_a_suspect_too():

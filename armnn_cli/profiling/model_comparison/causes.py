@@ -3,11 +3,9 @@
 import math
 
 from armnn_cli.network import cost
-from armnn_cli.optimizer.editor import stored_alike
 from armnn_cli.profiling.model_comparison.layer_sums import LayerSums
 from armnn_cli.profiling.model_comparison.records import Cause
 from armnn_cli.profiling.model_comparison.sums import ErrorSum, RangeSum
-from armnn_cli.profiling.model_comparison.weights import rounding_noise
 from armnn_cli.tensor_io.values import real_range
 
 LEAST_DEFECT = 4
@@ -27,34 +25,17 @@ def cause(sums: LayerSums) -> Cause | None:
     if sums.range:
         parts |= {"clipping": sums.range.clipping_noise, "range": sums.range.rounding_noise}
     rest = own.noise - sum(parts.values())
-    from_biases = sums.biases.noise / max(sums.biases.count, 1) * own.count
-    from_weights = sums.weights.noise / (sums.weights.signal or 1) * own.signal
+    from_biases, from_weights = sums.bias_noise, sums.weight_noise
     is_product = sums.layer and cost.has_macs(sums.layer) and len(sums.layer.outputs) == 1
     from_constants = from_biases + from_weights
     if from_constants and (is_product or rest < MOST_AMPLIFICATION * from_constants):
-        is_bias = from_biases > from_weights and _excess_of_weights(sums) < LEAST_DEFECT
+        is_bias = from_biases > from_weights and sums.weights.excess < LEAST_DEFECT
         parts["bias" if is_bias else "weights"] = rest
     else:
         parts["arithmetic"] = rest
     if sums.range and sums.range.used_share * LEAST_DEFECT < 1:
         parts["range"] *= LEAST_DEFECT  # It is the part that can be mended, even if not quite the greatest.
     return max(parts, key=parts.__getitem__)
-
-
-def defect(sums: LayerSums) -> float:
-    """By what factor its range is too wide or too narrow, or its weights too coarse; 1 if that is usual."""
-    layer, factor = sums.layer, 1.0
-    # A pooling has to keep its input's range, and SOFTMAX's is fixed.
-    is_bound = layer and (layer.op == "SOFTMAX" or stored_alike(layer.inputs[0], layer.output))
-    match cause(sums):
-        case "range" if sums.range and sums.range.used_share and not is_bound:
-            factor = 1 / sums.range.used_share
-        case "clipping" if sums.range and not is_bound:
-            low, high = real_range(sums.tensor)
-            factor = (sums.range.highest - sums.range.lowest) / (high - low)
-        case "weights":
-            factor = _excess_of_weights(sums)
-    return factor if LEAST_DEFECT < factor < math.inf else 1
 
 
 def explanation(sums: LayerSums) -> str:
@@ -65,8 +46,8 @@ def explanation(sums: LayerSums) -> str:
         case "range" if sums.range:
             return _explain_range(sums.range, _typical_steps(sums))
         case "weights":
-            factor = defect(sums)
-            excess = f", which is {factor:.0f} times what rounding explains" if factor > 1 else ""
+            factor = sums.weights.excess
+            excess = f", which is {factor:.0f} times what rounding explains" if factor >= 2 else ""
             return f"Coarse weights: they are {_distance(sums.weights)} from the original's{excess}."
         case "bias":
             return f"A wrong bias: it is {_distance(sums.biases)} from the original's."
@@ -81,11 +62,6 @@ def has_outliers(sums: LayerSums) -> bool:
     if not sums.range or cause(sums) != "range":
         return False
     return sums.range.used_share >= WIDE_RANGE_SHARE and _typical_steps(sums) < FEW_STEPS
-
-
-def _excess_of_weights(sums: LayerSums) -> float:
-    least = rounding_noise(sums.layer) if sums.layer else 0
-    return math.sqrt(sums.weights.noise / least) if least else 1
 
 
 def _typical_steps(sums: LayerSums) -> float:

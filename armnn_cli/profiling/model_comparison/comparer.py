@@ -16,13 +16,14 @@ from armnn_cli.network.quantization.dynamic_range import is_asymmetric, is_dynam
 from armnn_cli.optimizer.editor import stored_alike
 from armnn_cli.profiling.accounting import all_layers, model_name, operator_of
 from armnn_cli.profiling.model_comparison import blame, causes
+from armnn_cli.profiling.model_comparison.defects import find_defects
 from armnn_cli.profiling.model_comparison.layer_sums import LayerSums
 from armnn_cli.profiling.model_comparison.lockstep import LayerPair, Lockstep
 from armnn_cli.profiling.model_comparison.matching import is_conversion, pair_ports
 from armnn_cli.profiling.model_comparison.real_values import as_float32, converted
 from armnn_cli.profiling.model_comparison.records import LayerError, ModelComparison, OutputError
 from armnn_cli.profiling.model_comparison.stepping import Stepper, Values
-from armnn_cli.profiling.model_comparison.sums import OutputSum
+from armnn_cli.profiling.model_comparison.sums import ErrorSum, OutputSum
 from armnn_cli.profiling.model_comparison.trials import Trial, affordable_samples
 from armnn_cli.profiling.modules import ModulePaths
 from armnn_cli.profiling.records import Operator
@@ -116,12 +117,17 @@ class ModelComparer:
         """To be called once, at the end. `outputs` chooses among the model's, by position."""
         if not self._samples:
             raise InputError("there are no inputs to compare the models on")
-        likely = blame.likely_suspects(self._sums.values())
+        defects = find_defects(self._sums.values())
+        likely = blame.likely_suspects(self._sums.values(), defects)
         for trial, members in self._trials:
             trial.add_effects({members[sums]: sums.effect for sums in likely if sums in members})
         modules = ModulePaths(sums.layer for sums in self._sums.values() if sums.layer)
-        errors = {sums: self._layer_error(sums, modules) for sums in self._sums.values()}
         rescalers = blame.rescalers(self._sums.values())
+        suspects = blame.suspects(likely, defects, rescalers)
+        for reader, setter in rescalers.items():
+            setter.effect, reader.effect = reader.effect or setter.effect, {}
+        own = blame.own_errors(self._sums.values(), rescalers)
+        errors = {sums: self._layer_error(sums, own[sums], modules) for sums in self._sums.values()}
         remarks = {
             "The outliers first appear in {}.": blame.outlier_origins(self._sums.values()),
             "Its scale is not the one that {} was made for.": {b: a for a, b in rescalers.items()},
@@ -139,7 +145,7 @@ class ModelComparer:
             inputs=[error for sums, error in errors.items() if not sums.layer],
             layers=[error for sums, error in errors.items() if sums.layer],
             outputs=[self._output_error(at) for at in outputs or self._outputs if at in self._outputs],
-            suspects=[errors[sums] for sums in blame.suspects(likely, rescalers)],
+            suspects=[errors[sums] for sums in suspects],
         )
 
     def _align(self, shapes: Sequence[Shape], their_shapes: Sequence[Shape]) -> tuple[Lockstep, Members]:
@@ -208,7 +214,7 @@ class ModelComparer:
             asymmetric_sqnr_db=self._asymmetric_outputs.get(position, OutputSum()).error.sqnr_db,
         )
 
-    def _layer_error(self, sums: LayerSums, modules: ModulePaths) -> LayerError:
+    def _layer_error(self, sums: LayerSums, own: ErrorSum, modules: ModulePaths) -> LayerError:
         layer, index = sums.layer, self.model.graph_index
         ranged = sums.range if sums.range and sums.range.count else None
         return LayerError(
@@ -219,7 +225,7 @@ class ModelComparer:
             dtype=sums.tensor.dtype.name,
             twin=sums.twin_name,
             sqnr_db=sums.so_far.sqnr_db,
-            own_sqnr_db=sums.own.sqnr_db,
+            own_sqnr_db=own.sqnr_db,
             effect_db=sums.effect_db,
             clipped=ranged.clipped_share if ranged else None,
             range_used=ranged.used_share if ranged else None,

@@ -12,7 +12,7 @@ from armnn_cli.profiling.model_comparison.real_values import as_float32
 from armnn_cli.profiling.model_comparison.stepping import Values
 from armnn_cli.profiling.model_comparison.sums import ErrorSum, RangeSum
 from armnn_cli.profiling.model_comparison.trials import Effect
-from armnn_cli.profiling.model_comparison.weights import constant_errors
+from armnn_cli.profiling.model_comparison.weights import ConstantError, constant_errors
 from armnn_cli.tensor_io.values import is_quantized
 
 _REARRANGING_OPS = {"EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE"}
@@ -34,8 +34,8 @@ class LayerSums:
     twin_name: str | None
     so_far: ErrorSum = field(default_factory=ErrorSum)
     own: ErrorSum = field(default_factory=ErrorSum)
-    weights: ErrorSum = field(default_factory=ErrorSum)
-    biases: ErrorSum = field(default_factory=ErrorSum)
+    weights: ConstantError = field(default_factory=ConstantError)
+    biases: ConstantError = field(default_factory=ConstantError)
     input_rounding: ErrorSum = field(default_factory=ErrorSum)
     """The part of `own` that comes from rounding a float input for integer weights."""
     effect: Effect = field(default_factory=dict)
@@ -78,6 +78,16 @@ class LayerSums:
             rounded = alone.given | {source: _rounded_input(layer, alone.given[source])}
             twins = {twin: twin for twin in pair.results.values()}
             _add_results(self.input_rounding, twins, lockstep.expected(pair, rounded, theirs), alone.expected)
+
+    @property
+    def weight_noise(self) -> float:
+        """The part of `own` that the weights would make, on inputs that are independent of each other."""
+        return self.weights.noise / (self.weights.signal or 1) * self.own.signal
+
+    @property
+    def bias_noise(self) -> float:
+        """The part of `own` that the biases would make, if no activation hid any of it."""
+        return self.biases.noise / max(self.biases.count, 1) * self.own.count
 
     @property
     def effect_db(self) -> float | None:

@@ -1,13 +1,14 @@
 """How far a layer's constants are from those of its twin."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from armnn_cli.network import ABSENT, Layer, Quantization, Tensor, cost
 from armnn_cli.network.lazy_arrays import row_chunks
+from armnn_cli.network.quantization import type_bounds
 from armnn_cli.profiling.model_comparison.real_values import as_float32, is_real
 from armnn_cli.profiling.model_comparison.sums import ErrorSum, energy
 from armnn_cli.tensor_io.values import is_quantized
@@ -20,28 +21,48 @@ _SOURCE_POSITIONS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 0, "FULLY_CONNECTED": 0,
 """Of the layers whose bias is added to a sum of integers, and so is on that sum's scale."""
 
 
-def constant_errors(layer: Layer, other: Layer) -> tuple[ErrorSum, ErrorSum]:
+@dataclass
+class ConstantError(ErrorSum):
+    least_noise: float = 0.0
+    """What rounding would bring, if the constants used the whole range of their integers."""
+
+    @property
+    def excess(self) -> float:
+        """How many times further off they are than they need be."""
+        is_known = self.least_noise and math.isfinite(self.noise)
+        return math.sqrt(self.noise / self.least_noise) if is_known else 1
+
+
+def constant_errors(layer: Layer, other: Layer) -> tuple[ConstantError, ConstantError]:
     """Of the weights, and of the biases."""
-    weights, biases = ErrorSum(), ErrorSum()
+    weights, biases = ConstantError(), ConstantError()
     for ours, theirs in _paired_constants(layer, other):
         # A lone number, such as the epsilon of a norm, may well be rounded to zero.
         if is_real(ours) and is_real(theirs) and (ours.size > 1 or cost.has_macs(layer)):
             is_bias = cost.has_macs(layer) and len(ours.shape) == 1
             if is_bias:
                 ours, theirs = _as_applied(layer, ours), _as_applied(other, theirs)
-            for rows in row_chunks(np.broadcast_to(0, ours.shape or 1)):
-                (biases if is_bias else weights).add(_real_rows(ours, rows), _real_rows(theirs, rows))
+            error = biases if is_bias else weights
+            for rows in _chunks(ours):
+                error.add(_real_rows(ours, rows), _real_rows(theirs, rows))
+            if is_quantized(ours) and (quantization := ours.quantization):
+                steps = quantization.scales.astype(np.float32) * (1 if is_bias else _used_share(ours))
+                error.least_noise += energy(steps) / steps.size * ours.size / 12
     return weights, biases
 
 
-def rounding_noise(layer: Layer) -> float:
-    """The squared error that rounding to the steps of its integer weights is bound to bring."""
-    constants = (t for t in layer.inputs if t.data is not None and len(t.shape) > 1)
-    return sum(
-        float(np.square(scales.scales, dtype=np.float32).mean()) * tensor.size / 12
-        for tensor in constants
-        if (scales := tensor.quantization)
-    )
+def _chunks(constant: Tensor) -> Iterable[slice]:
+    return row_chunks(np.broadcast_to(0, constant.shape or 1))
+
+
+def _used_share(constant: Tensor) -> float:
+    """How far its integers reach from the middle of their type, as a share of what they could."""
+    if constant.data is None or not constant.shape or not constant.size:
+        return 1
+    lowest, highest = type_bounds(constant)
+    parts = (np.asarray(constant.data[rows]) for rows in _chunks(constant))
+    extremes = [int(extreme) for part in parts for extreme in (part.min(), part.max())]
+    return max(abs(2 * extreme - lowest - highest) for extreme in extremes) / (highest - lowest)
 
 
 def rescaled_input(layer: Layer) -> Tensor | None:
