@@ -9,8 +9,10 @@ from armnn_cli.errors import ModelError
 from armnn_cli.network.model_file import Member
 from armnn_cli.parsers.schema import is_tflite
 
-_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_BRACES = re.compile(rb"\{([^{}]*)(\}|\Z)")
+_IGNORED = re.compile(rb'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?|\\\r?\n', re.DOTALL)
+"""Comments, strings, and the line joins of a macro."""
+_BRACES = re.compile(rb"(\{|\A)([^{}]{15,}+)(\}|\Z)")
+"""Around enough for eight numbers. From standard input, `xxd -i` writes the numbers alone."""
 _NAME = re.compile(rb"\b([A-Za-z_]\w*)\s*\[")
 _LONGEST_DECLARATION = 400
 _NUMBER = re.compile(rb"(-?)(?:0x([0-9a-f]+)|(0[0-7]*)|([1-9][0-9]{0,2}))u?", re.IGNORECASE)
@@ -19,14 +21,14 @@ _SOME_NUMBERS = re.compile(rb".{1,100000}(?:,|\Z)|.+", re.DOTALL)
 
 def c_array_members(data: memoryview) -> Iterator[Member]:
     """The arrays that begin as a model does, under their names."""
-    text = _COMMENT.sub(b" ", data)
+    text = _IGNORED.sub(b" ", data)
     for array in _BRACES.finditer(text):
-        numbers, closing = array.groups()
+        opening, numbers, closing = array.groups()
         if not _begins_a_model(numbers):
             continue
         names = _NAME.findall(text, max(array.start() - _LONGEST_DECLARATION, 0), array.start())
         name = names[-1].decode() if names else "model"
-        if not closing:
+        if opening and not closing:
             raise ModelError(f"the array {name!r} is cut short")
         model = _bytes(numbers)
         yield Member(name, len(model), True, memoryview(model).toreadonly)

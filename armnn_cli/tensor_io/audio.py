@@ -90,6 +90,11 @@ def _stored(window: np.ndarray, tensor: Tensor, spec: SampleSpec) -> np.ndarray:
         window = (window * _FULL_SCALE - mean) / deviation
     elif _takes_pcm(tensor, spec):
         window, tensor = window * _FULL_SCALE, Tensor(tensor.name, tensor.dtype)
+    elif is_quantized(tensor) and real_range(tensor)[0] >= 0:
+        raise AskForOption(
+            f"{describe(tensor)} holds no negative values, so it seems to take features and not a waveform; "
+            "compute them first, or shift the sound with --normalize"
+        )
     if is_quantized(tensor):
         return quantize_checked(window, tensor)
     if tensor.dtype.kind in "iu":

@@ -16,9 +16,12 @@ from armnn_cli.tensor_io.tables import delimiter_of
 _NUMBER = re.compile(r"\d{1,6}")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[,;:\t]\s*|\s+)(\S.*)")
 _NAME_COLUMNS = ("display_name", "displayname", "name", "class_name", "label", "class", "category")
+_COLOURS = ("r", "g", "b", "red", "green", "blue")
 _NO_CLASS = re.compile(r"\?*|_*(background|bg|unlabell?ed|n/a)_*", re.IGNORECASE)
 _LABEL_MAP = re.compile(r"^item\s*:?\s*\{", re.MULTILINE)
-_LABEL_MAP_TOKEN = re.compile(r"""#.*|([{}])|\b(\w+)\s*:\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+)""")
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_LABEL_MAP_TOKEN = re.compile(rf"#.*|([{{}}])|\b(\w+)\s*:\s*({_STRING}|\w+)")
+_DICT_ITEM = re.compile(rf"\b(\d{{1,6}}):\s*({_STRING})")
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,13 @@ def read_labels(path: Path) -> Labels:
         return Labels(_from_json(text, path), str(path))
     if suffix == ".pbtxt" or _LABEL_MAP.search(text):
         return Labels(_from_label_map(text, path), str(path))
-    names = _from_class_map(lines, suffix in (".csv", ".tsv")) or _from_numbered(lines)
+    names = (
+        _from_printed_dict(text)
+        or _from_class_map(lines, suffix in (".csv", ".tsv"))
+        or _from_numbered(lines)
+    )
+    if suffix in (".yaml", ".yml") and not names:
+        raise InputError(f"{path}: YAML is not read; save the names alone, one on each line")
     return Labels(names or [unquoted(line) for line in lines], str(path))
 
 
@@ -105,12 +114,19 @@ def _from_class_map(lines: list[str], is_sheet: bool) -> list[str] | None:
     titled = [titles.index(title) for title in _NAME_COLUMNS if title in titles]
     numeric = [place for place in places if all(_NUMBER.fullmatch(row[place]) for row in rows[1:])]
     has_header = bool(titled) or not all(_NUMBER.fullmatch(titles[place]) for place in numeric)
+    is_numbered = any(_count_classes([int(row[place]) for row in rows[1:]]) for place in numeric)
+    # A name may hold a comma, as in `0,tench, Tinca tinca`, but then a space follows it.
+    is_sheet = is_sheet or (is_numbered and not any(", " in line for line in lines))
     if not (has_header or (is_sheet and len(rows) == sum(map(bool, lines)))):
         return None
     columns = list(zip(*rows[has_header:], strict=True))
     candidates = [*titled, *(place for place in reversed(places) if any(columns[place])), places[-1]]
     chosen = min(candidates, key=lambda place: place in numeric)
-    numbers = [list(map(int, columns[place])) for place in numeric if place != chosen]
+    numbers = [
+        list(map(int, columns[place]))
+        for place in numeric
+        if place != chosen and titles[place] not in _COLOURS
+    ]
     indices = next(filter(_count_classes, numbers), range(len(columns[chosen])))
     return _by_number(dict(zip(indices, columns[chosen], strict=True)))
 
@@ -129,10 +145,21 @@ def _from_numbered(lines: list[str]) -> list[str] | None:
         not rows
         or not all(matches[1:])
         or not _count_classes(numbers)
+        or len({row[2] for row in rows}) == 1 < len(rows)  # As in `1 euro` and `2 euro`.
         or (not matches[0] and min(numbers) == 1)
     ):
         return None
     return _by_number({number: unquoted(row[2]) for number, row in zip(numbers, rows, strict=True)})
+
+
+def _from_printed_dict(text: str) -> list[str] | None:
+    """Python's `{0: 'tench', 1: 'goldfish'}`, in which ImageNet's names circulate."""
+    items = _DICT_ITEM.findall(text) if re.match(r"\{\s*\d+:", text) else []
+    return _by_number({int(number): _string(literal) for number, literal in items}) if items else None
+
+
+def _string(literal: str) -> str:
+    return re.sub(r"\\(['\"\\])", r"\1", literal[1:-1])
 
 
 def _from_label_map(text: str, path: Path) -> list[str]:
@@ -145,7 +172,7 @@ def _from_label_map(text: str, path: Path) -> list[str]:
         if brace == "{" and depth == 1:
             items.append({})
         elif field and depth == 1:
-            items[-1][field] = re.sub(r"\\(['\"\\])", r"\1", value[1:-1]) if value[0] in "'\"" else value
+            items[-1][field] = _string(value) if value[0] in "'\"" else value
     names = {item.get("id", ""): item.get("display_name") or item.get("name", "") for item in items}
     if depth or not names or not all(map(_NUMBER.fullmatch, names)) or len(names) < len(items):
         raise InputError(f"{path}: expected a label map whose items each have an id of their own")
@@ -163,7 +190,9 @@ def _from_json(text: str, path: Path) -> list[str]:
     if isinstance(names, dict) and all(isinstance(number, int) for number in names.values()):
         names = {str(number): name for name, number in names.items()}  # Keras's class_indices.
     if isinstance(names, dict) and names and all(map(_NUMBER.fullmatch, names)):
-        names = _by_number({int(key): name for key, name in names.items()})
+        # Keras's ImageNet index has pairs of an id and a name.
+        last = {key: name[-1] if name and isinstance(name, list) else name for key, name in names.items()}
+        names = _by_number({int(key): name for key, name in last.items()})
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InputError(f'{path}: expected a list of names, or an object such as {{"0": "cat"}}')
     return names

@@ -14,7 +14,10 @@ from armnn_cli.text import counted
 DELIMITERS = "\t;,"
 
 _CONVERTERS_AFFIXES = re.compile(r"^serving_default_|:\d+$")
-_NOT_A_FEATURE = re.compile(r"|id|idx|index|unnamed_0|class|label|target|time|timestamp")
+_NOT_A_FEATURE = re.compile(
+    r"|idx|index|unnamed_0|row|sample|frame|(\w+_)?(id|class|label)|target|category|gesture|activity"
+    r"|user|subject|time(stamp)?(_\w+)?"
+)
 _PLAIN_TEXT_HINT = "--input-format text reads numbers whatever the lines"
 
 Row = list[str]
@@ -43,10 +46,12 @@ class Table:
     The first fault is kept, and not raised: it does no harm if the whole text turns out to be one sample.
     """
 
-    def __init__(self, spec: SampleSpec, delimiter: str | None, headings: Sequence[str], first: str) -> None:
-        """`headings` are the lines before the numbers, and `first` is the first line of those."""
-        self._spec, self._delimiter = spec, delimiter
-        *above, first_row = split_rows([*(line.lstrip("# ") for line in headings), first], delimiter)
+    def __init__(
+        self, spec: SampleSpec, delimiter: str | None, headings: Sequence[str], lines: Sequence[str]
+    ) -> None:
+        """`headings` are the lines before the numbers, and `lines` are the first few of those."""
+        self._spec, self._delimiter, self._first_lines = spec, delimiter, lines
+        *above, first_row = split_rows([*(line.lstrip("# ") for line in headings), lines[0]], delimiter)
         self.columns = next(filter(None, (_named_columns(row, spec) for row in reversed(above))), None)
         """For each input, the columns that are named after it; None if they are taken in their order."""
         titled = [row for row, line in zip(above, headings, strict=True) if self.columns or line[0] != "#"]
@@ -75,6 +80,8 @@ class Table:
                 self.rows += 1
                 self._full_rows += len(row) == self._spec.size
                 self._gap_line = 0
+            elif lines[place].strip() == '""':  # How pandas and `csv` write an empty cell that is alone.
+                self.fault = self.fault or InputError(f"line {first_line + place}: a cell is empty")
             elif self.rows == 1:
                 self._is_double_spaced = True
             elif self.rows * self.row_size % self._spec.size and not self._is_double_spaced:
@@ -115,9 +122,21 @@ class Table:
             problem = f"the table has {counted(width, 'column')}, which do not make up {samples}"
             return f"{problem}; {fix} ({_PLAIN_TEXT_HINT})"
         extra = next((name for name in self.header if _NOT_A_FEATURE.fullmatch(_key(name))), None)
+        if extra is None and not self.header and (edge := self._edge_of_whole_numbers(width)):
+            return (
+                f"the {edge} column, of whole numbers, would be taken for values; {fix} ({_PLAIN_TEXT_HINT})"
+            )
         if extra is None or width == 1:
             return None
         return f"the column '{extra}' would be taken for values; {fix}, or rename it if it is a feature"
+
+    def _edge_of_whole_numbers(self, width: int) -> str | None:
+        """Without a header, a class or an index shows as the one column that has no fractions."""
+        rows = [row for row in map(words, self._first_lines) if len(row) == width]
+        if width < 3 or len(rows) < 4 or self._spec.size % (width - 1):
+            return None
+        whole = [place for place in range(width) if not any("." in row[place] for row in rows)]
+        return {(0,): "first", (width - 1,): "last"}.get(tuple(whole))
 
 
 def _is_made_of_rows(tensor: Tensor, width: int) -> bool:

@@ -19,7 +19,10 @@ log = logging.getLogger("armnn_cli")
 
 _BLOCK_BYTES = 1 << 20
 _MOST_PIECES_OF_A_LINE = 16
-_COMMENT = re.compile(r"(?<!\S)#(?![A-Z][A-Z/]).*")  # Not a spreadsheet's #N/A or #DIV/0!
+_COMMENT = re.compile(r"(?<!\S)#(?![A-Z][A-Z/])(?!(?<=[^\W\d] #)[^\s,;]+[,;\t]).*")
+"""Not a spreadsheet's #N/A or #DIV/0!, nor a part of a cell such as `Flat #2`."""
+_MISSING = re.compile(r"NA|#?N/A|NULL|null|None|\?")
+_ROWS_LOOKED_AT = 16
 _CELL_BORDER = re.compile(f"[{DELIMITERS}]")
 _EMPTY_CELL = re.compile(r"(^|[,;]) *[,;][ ,;]*[-+.\d]", re.MULTILINE)
 
@@ -126,25 +129,34 @@ def _split_headings(blocks: Iterator[str]) -> tuple[list[str], int, str]:
 
 
 def _is_words(cell: str) -> bool:
-    """As in `score` or `Sensor 2`, but not a mistyped `1O` or `x 2 3`."""
+    """As in `score` or `Sensor 2`, but not a missing value, or a mistyped `1O` or `x 2 3`."""
+    if _MISSING.fullmatch(cell.strip()):
+        return False
     numeric = [word.lstrip("+-.")[:1].isdecimal() or is_numbers(word) for word in words(cell)]
     return not numeric or (not numeric[0] and 2 * sum(numeric) <= len(numeric))
 
 
 def _table(spec: SampleSpec, form: str, headings: list[str], block: str) -> Table | None:
-    first, second, *_ = (_COMMENT.sub("", line) for line in (*block.split("\n", 2)[:2], ""))
+    rows = [_COMMENT.sub("", line) for line in block.split("\n", _ROWS_LOOKED_AT)[:_ROWS_LOOKED_AT]]
+    first, second, *_ = *rows, ""
     is_printed = first.lstrip().startswith(("[", "(", "{")) or without_tensor_names(first) != first
     if form == "text" or not first or (is_printed and not (form == "csv" and headings)):
         return None
-    delimiter = delimiter_of(first if form == "csv" else first.strip())
+    delimiter = delimiter_of(first if form == "csv" or "\t" in second.strip() else first.strip())
     width = len(words(first))
     if form != "csv" and not (headings and width == len(words(headings[-1].lstrip("#")))):
         is_one_line_of_samples = width > spec.size and width % spec.size == 0 and not second.strip()
-        if not delimiter or is_one_line_of_samples:
+        if is_one_line_of_samples or not (delimiter or _has_extra_column(rows, spec.size)):
             return None
     if not headings and width > 1 and first.split(delimiter) == list(map(str, range(width))):
         _refuse_column_numbers(width, second)
-    return Table(spec, delimiter or (delimiter_of(headings[-1]) if headings else None), headings, first)
+    return Table(spec, delimiter or (delimiter_of(headings[-1]) if headings else None), headings, rows)
+
+
+def _has_extra_column(rows: list[str], size: int) -> bool:
+    """Line after line is a sample and one number more, as when `np.savetxt` has saved the classes too."""
+    widths = [width for row in rows if (width := len(words(row)))]
+    return size > 2 and len(widths) > 2 and set(widths) == {size + 1}
 
 
 def _refuse_column_numbers(width: int, second_row: str) -> None:

@@ -285,3 +285,25 @@ def test_a_bad_file_does_not_shift_the_true_classes(labelled_set):
     write("set/a.txt", "1 2")
     result = run(*labelled_set, "--ground-truth", write("truth.txt", "5\n0\n0"), "--keep-going")
     assert (result.exit_code, result.stdout.splitlines()[0]) == (1, "top-1 accuracy: 100.00% (2 of 2)")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "label"),
+    [
+        ("l.txt", "{0: 'ant',\n 1: \"bee's, wing\",\n 2: 'cat'}", "bee's, wing"),
+        ("l.json", '{"0": ["n1", "ant"], "1": ["n2", "bee"], "2": ["n3", "cat"]}', "bee"),
+        ("l.txt", "ant\t2\ncat\t0\nbee\t1\n", "bee"),
+        ("l.txt", "0,/m/1,ant\n1,/m/2,bee\n2,/m/3,cat\n", "bee"),
+        ("l.txt", "0,ant, emmet\n1,bee, drone\n2,cat, puss\n", "bee, drone"),
+        ("l.csv", "name,r,g,b\nant,2,0,0\nbee,0,9,0\ncat,1,0,0\n", "bee"),
+        ("l.txt", "1 euro\n2 euro\n5 euro\n", "2 euro"),
+    ],
+)
+def test_label_files_of_other_tools(name, text, label):
+    (record,) = records(models.echo((1, 3)), "-", "--labels", write(name, text), stdin="1 3 2")
+    assert record["top"][0]["label"] == label
+
+
+def test_yaml_is_not_taken_for_a_name_on_each_line():
+    labels = write("data.yaml", "nc: 3\npath: pets\nnames: [ant, bee, cat]\n")
+    assert "YAML" in fail(models.echo((1, 3)), "--labels", labels)

@@ -107,3 +107,10 @@ def test_a_rate_input_takes_the_sounds_rate(name):
     assert values(file, clip) == values(file, "-d", clip) == [[11025]]
     assert values(file, clip, "--sample-rate", 22050, "--split") == [[22050]] * 2
     assert values(file) == values(file, "--random") == [[16000]]
+
+
+def test_an_input_without_negative_values_takes_no_waveform():
+    with wave.open("x.wav", "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(bytes(8))
+    assert "features" in fail(models.echo(dtype="int8", scale=0.1, zero_point=-128), "x.wav")

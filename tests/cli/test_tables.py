@@ -85,3 +85,23 @@ def test_plain_text_holds_stored_values():
     assert values(model, write("x.txt", "0,1,5,12")) == [[0, 1, 5, 12]]
     assert values(model, write("x.txt", "0.0 1.0 5.0 12.0"), "--raw-input") == [[0, 1, 5, 12]]
     assert "cannot be used with" in fail(model, "x.txt", "-q", "--raw-input", status=2)
+
+
+@pytest.mark.parametrize(
+    ("shape", "text", "cause"),
+    [
+        ((1, 4), "1.5 2.5 3.5 4.5 0\n" * 4, "the table has 5 columns"),
+        ((1, 2), "\t2.5\n3.5\t4.5\n5.5\t\n", "line 1: a cell is empty"),
+        ((1, 1), 'x\n1.5\n""\n2.5\n', "line 3: a cell is empty"),
+        ((1, 2), "a,b\nNA,NA\n1.5,2.5\n", "line 2: 'NA' is not a number"),
+        ((1, 6), "ax,ay,gesture\n" + "1.5,2.5,0\n" * 6, "the column 'gesture'"),
+        ((1, 6), "1.5,2.5,0\n" * 6, "the last column, of whole numbers"),
+    ],
+)
+def test_text_files_that_would_shift_their_samples(shape, text, cause):
+    assert cause in fail(models.echo(shape), write("x.txt", text))
+
+
+def test_a_hash_in_a_cell_starts_no_comment():
+    table = write("x.csv", "address,x\nFlat #2,1.5\nFlat #3,2.5 # checked\n")
+    assert values(models.echo((1, 1)), table) == [[1.5], [2.5]]

@@ -109,3 +109,13 @@ def test_faults_are_named(monkeypatch):
     for message, data in faults.items():
         with pytest.raises(armnn_cli.ArmnnError, match=message):
             parse(data)
+
+
+@pytest.mark.parametrize(
+    "form", ["%s\n", "#define MODEL { \\\n%s \\\n}", 'char *from = "a://b", m[] = {%s};']
+)
+def test_other_forms_of_c_source(form):
+    model = ModelBuilder()
+    content = model.build(model.op("NEG", [model.input((1,))]))
+    source = form % ", ".join(map(hex, content))
+    assert armnn_cli.load(source.encode(), "CpuRef").run(np.float32([2]))[0] == -2
