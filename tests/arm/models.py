@@ -10,7 +10,9 @@ def mobile_network(dtype):
     stem = layers.conv(layers.input(1, 37, 45, 3), (16, 3, 3, 3), stride=2, fused_activation_function="RELU")
     features = layers.op("ADD", [stem, block(layers, stem, 16, 44)])
     wide = layers.op("HARD_SWISH", [layers.conv(features, (24, 3, 3, 16))])
-    return layers.model.build(features, layers.depthwise(wide, (5, 5, 24), stride=2))
+    return layers.model.build(
+        layers.op("HARD_SWISH", [features]), layers.depthwise(wide, (5, 5, 24), stride=2)
+    )
 
 
 def dense_layers():
