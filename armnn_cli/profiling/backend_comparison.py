@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_cli.network import Graph, Layer, Tensor
 from armnn_cli.network.control import STATE_OPS, contains, resource_of
-from armnn_cli.profiling.comparing import Comparison, Finding, keep_worse
+from armnn_cli.profiling.comparing import Comparison, TensorDifference, keep_worse
 from armnn_cli.profiling.differences import Difference
 from armnn_cli.profiling.excuses import is_like_drift, tie_excuse
 from armnn_cli.profiling.replay import Replay, layer_outputs
@@ -45,7 +45,7 @@ class BackendComparison(Comparison):
                 difference = run.tolerances.compare_alone(
                     got.values, own[got.tensor], got.layer, got.slot, run.values_of
                 )
-            findings.append(Finding(got.tensor, got.layer, difference, run.number, drift))
+            findings.append(TensorDifference(got.tensor, got.layer, difference, run.number, drift))
             keep_worse(self.layers, position, findings[-1])
         all_match = all(finding.difference.matches for finding in findings)
 

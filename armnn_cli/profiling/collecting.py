@@ -13,7 +13,7 @@ from armnn_cli.network.control import VARIABLE_OPS, ControlLayer
 from armnn_cli.profiling import roofline
 from armnn_cli.profiling.accounting import module_paths, operator_of, operators_of
 from armnn_cli.profiling.grouping import connected_groups, grouped
-from armnn_cli.profiling.records import LIGHT_OPS, Part, Row, Span, spread
+from armnn_cli.profiling.records import LIGHT_OPS, Row, TimedPart, TimelineSpan, spread
 from armnn_cli.runtime import Assignment, Trace, TracedEvent
 
 NS_PER_MS = 1e6
@@ -47,12 +47,12 @@ class Collector:
         median_ns = np.median(self.totals_ms) * NS_PER_MS
         self._typical = min(self._typical, *traces, key=lambda trace: abs(trace.total_ns - median_ns))
 
-    def summarise(self, ceilings: Mapping[str, Ceilings]) -> tuple[list[Part], list[Span]]:
+    def summarise(self, ceilings: Mapping[str, Ceilings]) -> tuple[list[TimedPart], list[TimelineSpan]]:
         """The parts of a run in order, and the timeline of a typical one."""
         typical = self._typical
         events_of = grouped(typical.events, self._series_of)
         call_starts = [span.start_ns for span in typical.workloads]
-        part_of: dict[_Series, Part] = {}
+        part_of: dict[_Series, TimedPart] = {}
         # Events that share a layer make one row, so that its MACs count once.
         for group in connected_groups({series: series.first.layers for series in self._series.values()}):
             events = [event for series in group for event in events_of.get(series, [series.first])]
@@ -63,7 +63,9 @@ class Collector:
                 part = self._row(part, events, calls, ceilings.get(part.backend))
             part_of |= dict.fromkeys(group, part)
         timeline = [
-            Span(part_of[self._series_of(event)], event.start_ns / NS_PER_MS, event.end_ns / NS_PER_MS)
+            TimelineSpan(
+                part_of[self._series_of(event)], event.start_ns / NS_PER_MS, event.end_ns / NS_PER_MS
+            )
             for event in typical.events
         ]
         return list(dict.fromkeys(part_of.values())), timeline
@@ -74,10 +76,10 @@ class Collector:
             self._series[key] = _Series(event)
         return self._series[key]
 
-    def _part(self, group: list[_Series], events: list[TracedEvent]) -> Part:
+    def _part(self, group: list[_Series], events: list[TracedEvent]) -> TimedPart:
         first, runs = group[0].first, range(len(self.totals_ms))
         samples = np.sum([[series.times_ns.get(run, 0) for run in runs] for series in group], 0) / NS_PER_MS
-        return Part(
+        return TimedPart(
             # A step that computes no layer can only be moving data.
             kind="transfer" if first.kind == "layer" and not first.layers else first.kind,
             name=first.label or first.kind,
@@ -89,7 +91,7 @@ class Collector:
             starts_ms=np.array([group[0].starts_ns.get(run, 0) for run in runs]) / NS_PER_MS,
         )
 
-    def _row(self, part: Part, events: list[TracedEvent], calls: int, ceilings: Ceilings | None) -> Row:
+    def _row(self, part: TimedPart, events: list[TracedEvent], calls: int, ceilings: Ceilings | None) -> Row:
         layers = tuple(dict.fromkeys(layer for event in events for layer in event.layers))
         main = max(layers, key=lambda layer: (cost.macs(layer), layer.op not in LIGHT_OPS))
         # On a device, variables are only names for its buffers, and ride along with any step.

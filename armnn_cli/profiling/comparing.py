@@ -14,7 +14,7 @@ Excuse = Callable[[int, Difference], str | None]
 
 
 @dataclass(frozen=True)
-class Finding:
+class TensorDifference:
     tensor: Tensor
     layer: Layer | None
     """None for one of the model's outputs."""
@@ -29,8 +29,8 @@ class Comparison:
 
     def __init__(self, against: str) -> None:
         self.against = against
-        self.outputs: dict[int, Finding] = {}
-        self.layers: dict[int, Finding] = {}
+        self.outputs: dict[int, TensorDifference] = {}
+        self.layers: dict[int, TensorDifference] = {}
         """By position in the run."""
         self.byte_errors: dict[int, float] = {}
         """ExecuteNetwork's measure for each output: the root mean square difference of the raw bytes."""
@@ -44,20 +44,22 @@ class Comparison:
             difference = run.tolerances.compare(got, want, run.plan.graph.outputs[position])
             if not difference.matches and excuse and (reason := excuse(position, difference)):
                 difference = replace(difference, matches=True, excuse=reason)
-            finding = Finding(run.session.outputs[position], None, difference, run.number, difference)
+            finding = TensorDifference(
+                run.session.outputs[position], None, difference, run.number, difference
+            )
             keep_worse(self.outputs, position, finding)
             error = 0.0 if difference.identical else _byte_error(got, want)
             self.byte_errors[position] = max(self.byte_errors.get(position, 0.0), error)
 
     @property
-    def first_mismatch(self) -> Finding | None:
+    def first_mismatch(self) -> TensorDifference | None:
         """The earliest layer that diverges; an output only if no layer does."""
         findings = [*self.layers.values(), *self.outputs.values()]
         mismatches = [finding for finding in findings if not finding.difference.matches]
         return min(mismatches, key=lambda finding: finding.inference, default=None)
 
 
-def keep_worse(findings: dict[int, Finding], position: int, finding: Finding) -> None:
+def keep_worse(findings: dict[int, TensorDifference], position: int, finding: TensorDifference) -> None:
     kept = findings.setdefault(position, finding)
     is_worse = not finding.difference.matches or finding.so_far.severity > kept.so_far.severity
     if kept.difference.matches and is_worse:

@@ -114,7 +114,7 @@ class Fallback(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Part:
+class TimedPart:
     """Something that takes time in a run. All but a `Row` are transfers and launches."""
 
     kind: str
@@ -130,7 +130,7 @@ class Part:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Row(Part):
+class Row(TimedPart):
     """Layers that run as one."""
 
     operators: tuple[Operator, ...]
@@ -185,8 +185,8 @@ class Row(Part):
         return self.ceiling_ms / self.time_ms if self.ceiling_ms is not None and self.time_ms else None
 
 
-class Span(NamedTuple):
-    part: Part
+class TimelineSpan(NamedTuple):
+    part: TimedPart
     start_ms: float
     end_ms: float
 
@@ -197,8 +197,8 @@ class Profile(Benchmark):
 
     layers: list[Row]
     """In the order in which they first run."""
-    overheads: list[Part]
-    timeline: list[Span] = field(repr=False)
+    overheads: list[TimedPart]
+    timeline: list[TimelineSpan] = field(repr=False)
     """One real run of typical length."""
     profiled_ms: np.ndarray = field(repr=False)
     """The whole time of each profiled run, the reading of its clocks included."""
@@ -213,7 +213,7 @@ class Profile(Benchmark):
     weight_bytes: int
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[TimedPart]:
         return [*self.layers, *self.overheads]
 
     @property

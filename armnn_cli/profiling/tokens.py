@@ -47,7 +47,7 @@ def _as_in_generation(session: Session) -> list[Phase]:
 
     options = asdict(session.options) | {"compute": [backend.id for backend in session.backends]}
     decoder = Decoder(session.network.file, 0, options | {"save_cached_network": False})
-    prefill = decoder.chunks(max(min(PROMPT_TOKENS, decoder.capacity - 1), 1))[0]
+    prefill = decoder.chunks([-1] * max(min(PROMPT_TOKENS, decoder.capacity - 1), 1))[0]  # No pad tokens.
     decoder.prefill([0] * max(min(prefill.size, decoder.capacity - 1), 0))
     decoder.step(0)
     phases = dict.fromkeys((prefill, decoder.decode))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from armnn_cli.network import Layer, Tensor
-from armnn_cli.profiling.records import Part, Profile, Row
+from armnn_cli.profiling.records import Profile, Row, TimedPart
 from armnn_cli.profiling.replay import LayerOutput
 from armnn_cli.reports.saved import Document, json_text
 from armnn_cli.tensor_io.encoding import armnn_type
@@ -74,7 +74,7 @@ class _Events:
             self._add_part(execute, part)
         return events
 
-    def _add_part(self, parent: Document, part: Part) -> None:
+    def _add_part(self, parent: Document, part: TimedPart) -> None:
         times = self._run_starts_ms + part.starts_ms, part.samples_ms
         if isinstance(part, Row):
             label = f"{_names(part)[0]}:{part.main.graph}:{part.main.place.rpartition(':')[2]}"

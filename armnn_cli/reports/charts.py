@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element
 
 from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.profiling.grouping import grouped
-from armnn_cli.profiling.records import Part, Profile, Row, Span
+from armnn_cli.profiling.records import Profile, Row, TimedPart, TimelineSpan
 from armnn_cli.profiling.roofline import peak_gflops
 from armnn_cli.reports import summary
-from armnn_cli.reports.drawing import LogScale, Scale, round_steps, svg, svg_text
+from armnn_cli.reports.drawing import AxisScale, LogScale, round_steps, svg, svg_text
 from armnn_cli.reports.markup import tag
 from armnn_cli.reports.units import duration, percent, significant
 
@@ -28,7 +28,7 @@ def palette(profile: Profile) -> Palette:
     return {total.name: f"c{index}" for index, total in enumerate(slowest)}
 
 
-def colour(colours: Palette, part: Part) -> str:
+def colour(colours: Palette, part: TimedPart) -> str:
     return colours.get(part.family, "other") if isinstance(part, Row) else "overhead"
 
 
@@ -36,7 +36,7 @@ def timeline(profile: Profile, colours: Palette) -> Element:
     """One run, with a lane for each backend."""
     lanes = grouped(profile.timeline, lambda span: span.part.backend)
     end_ms = max((span.end_ms for span in profile.timeline), default=0) or profile.latency_ms.median
-    x = Scale(0, end_ms, LANE_LABEL_WIDTH, TIMELINE_WIDTH - MARGIN)
+    x = AxisScale(0, end_ms, LANE_LABEL_WIDTH, TIMELINE_WIDTH - MARGIN)
     bottom = len(lanes) * (LANE_HEIGHT + LANE_GAP)
     chart = svg("Timeline of one run", TIMELINE_WIDTH, bottom + 20)
     for tick in round_steps(end_ms):
@@ -89,7 +89,7 @@ def _log_axes(x: LogScale, y: LogScale) -> Iterable[Element]:
     yield tag("g", svg_text("GFLOP/s", -(y.start + y.end) / 2, 11, "middle"), transform="rotate(-90)")
 
 
-def _bars(part: Part, spans: Sequence[Span], x: Scale, top: float) -> Iterable[Element]:
+def _bars(part: TimedPart, spans: Sequence[TimelineSpan], x: AxisScale, top: float) -> Iterable[Element]:
     # A long loop has more spans than the chart has room for; those that coincide are drawn once.
     edges = dict.fromkeys((round(x(span.start_ms), 1), round(x(span.end_ms), 1)) for span in spans)
     boxes = (
@@ -102,7 +102,7 @@ def _bars(part: Part, spans: Sequence[Span], x: Scale, top: float) -> Iterable[E
         yield svg_text(fitting[0], (left + right) / 2, top + LANE_HEIGHT / 2 + 4, "middle")
 
 
-def _mark(profile: Profile, part: Part, colours: Palette, *shapes: Element) -> Element:
+def _mark(profile: Profile, part: TimedPart, colours: Palette, *shapes: Element) -> Element:
     """Shapes that tell what they stand for under the pointer, and lead to their row of the table."""
     facts = [
         part.short_name if isinstance(part, Row) else part.name,

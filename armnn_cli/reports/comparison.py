@@ -2,7 +2,7 @@
 
 import heapq
 
-from armnn_cli.profiling.comparing import Comparison, Finding
+from armnn_cli.profiling.comparing import Comparison, TensorDifference
 from armnn_cli.profiling.modules import ModulePaths, short_name
 from armnn_cli.reports.layout import MAX_LINES, headed_table
 from armnn_cli.text import counted
@@ -54,7 +54,7 @@ def mismatch_message(comparison: Comparison, inferences: int) -> str | None:
     return f"the output '{finding.tensor.name}' differs from {against}{hint}"
 
 
-def _worst(findings: list[Finding]) -> list[Finding]:
+def _worst(findings: list[TensorDifference]) -> list[TensorDifference]:
     """In run order. Of those that fail, the first come before all others."""
 
     def rank(place: int) -> tuple[bool, float]:
@@ -64,7 +64,7 @@ def _worst(findings: list[Finding]) -> list[Finding]:
     return [findings[place] for place in sorted(heapq.nsmallest(WORST_SHOWN, range(len(findings)), key=rank))]
 
 
-def _cells(finding: Finding, modules: ModulePaths) -> list[str]:
+def _cells(finding: TensorDifference, modules: ModulePaths) -> list[str]:
     difference = finding.so_far
     measures = ["-", "-", "-"]
     if not difference.fault:

@@ -9,7 +9,7 @@ from armnn_cli.reports.markup import tag
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisScale:
     """From values between `low` and `high` to coordinates between `start` and `end`."""
 
     low: float
@@ -24,7 +24,7 @@ class Scale:
         return (value - self.low) / (self.high - self.low)
 
 
-class LogScale(Scale):
+class LogScale(AxisScale):
     @classmethod
     def around(cls, values: Sequence[float], start: float, end: float) -> "LogScale":
         return cls(min(values) / 2, max(values) * 2, start, end)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from importlib import resources
 from xml.etree.ElementTree import Element, tostring
@@ -25,7 +26,10 @@ def document(title: str, content: Iterable[Content]) -> str:
         style,
     )
     body = tag("body", *content, tag("footer", f"armnn-run {__version__}"), script)
-    return f"<!DOCTYPE html>\n{tostring(tag('html', head, body, lang='en'), 'unicode', method='html')}\n"
+    page = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
+    # ElementTree leaves a `<` in an attribute. It is text to a browser, but may not be to a mail filter.
+    page = re.sub(r'="[^">\n]*"', lambda value: value[0].replace("<", "&lt;"), page)
+    return f"<!DOCTYPE html>\n{page}\n"
 
 
 def _asset(name: str, file: str) -> Element:

@@ -1,6 +1,6 @@
 """One run in the Trace Event Format, which Perfetto and chrome://tracing open."""
 
-from armnn_cli.profiling.records import Profile, Row, Span
+from armnn_cli.profiling.records import Profile, Row, TimelineSpan
 from armnn_cli.reports.saved import Document, row_document
 
 PROCESS = 1
@@ -20,7 +20,7 @@ def _name(kind: str, track: int, name: str) -> Document:
     return {"name": kind, "ph": "M", "ts": 0, "pid": PROCESS, "tid": track, "args": {"name": name}}
 
 
-def _slice(profile: Profile, span: Span, track: int) -> Document:
+def _slice(profile: Profile, span: TimelineSpan, track: int) -> Document:
     part = span.part
     # Whole nanoseconds, so that rounding never makes a slice overlap the next, which Perfetto would drop.
     start_ns, end_ns = round(span.start_ms * 1e6), round(span.end_ms * 1e6)

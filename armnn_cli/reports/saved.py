@@ -13,7 +13,7 @@ from armnn_cli import __version__
 from armnn_cli.errors import InputError
 from armnn_cli.profiling.baseline import Baseline, Change, Changes, Timing
 from armnn_cli.profiling.modules import short_name
-from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row
+from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Profile, Row, TimedPart
 
 FORMAT = "armnn-run profile"
 VERSION = 1
@@ -100,7 +100,7 @@ def fallback_document(fallback: Fallback) -> Document:
     }
 
 
-def _part_document(profile: Profile, part: Part) -> Document:
+def _part_document(profile: Profile, part: TimedPart) -> Document:
     return {
         "name": part.name,
         "backend": part.backend,

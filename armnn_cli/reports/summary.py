@@ -9,7 +9,7 @@ import numpy as np
 from armnn_cli.backends.protocol import Ceilings
 from armnn_cli.profiling.baseline import Change, Changes, LayerChange
 from armnn_cli.profiling.grouping import grouped
-from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Part, Profile, Row, TokenRate
+from armnn_cli.profiling.records import Benchmark, Fallback, Operator, Profile, Row, TimedPart, TokenRate
 from armnn_cli.reports.units import amount, duration, percent, significant, size
 from armnn_cli.text import counted
 
@@ -46,7 +46,7 @@ def _totals(groups: dict[str, list[Any]]) -> list[Total]:
     return sorted(totals, key=lambda total: -total.time_ms)
 
 
-def total_of(parts: Sequence[Part], name: str = "") -> Total:
+def total_of(parts: Sequence[TimedPart], name: str = "") -> Total:
     rows = [part for part in parts if isinstance(part, Row)]
     time_ms = sum(part.time_ms for part in parts)
     return Total(name, len(rows), time_ms, sum(row.macs for row in rows), sum(part.bytes for part in parts))

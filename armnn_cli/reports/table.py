@@ -38,14 +38,14 @@ def profile_table(
     subdued: Style = str,
     group_by: str | None = None,
 ) -> str:
-    return fitted(_Table(profile, width, sort, changes, subdued).text, group_by)
+    return fitted(_ProfileTable(profile, width, sort, changes, subdued).text, group_by)
 
 
 def _subject(benchmark: Benchmark) -> list[tuple[str, str]]:
     return [("Model", benchmark.model), *benchmark.devices.items()]
 
 
-class _Table:
+class _ProfileTable:
     def __init__(
         self, profile: Profile, width: int, sort: str, changes: Changes | None, subdued: Style
     ) -> None:

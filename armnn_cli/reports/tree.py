@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"((?<=block)\d+[a-z](?![a-z])|\d+(?![dD](?![a-z])))")
 """What counts the members of a series: the 7 of `layers.7`, the 2a of `block2a`, not the 2 of `conv2d`."""
 
 
-class Member(Protocol):
+class ModuleItem(Protocol):
     """A row of any report."""
 
     @property
@@ -34,7 +34,7 @@ class Member(Protocol):
     def title(self) -> str: ...
 
 
-Item = TypeVar("Item", bound=Member)
+Item = TypeVar("Item", bound=ModuleItem)
 
 
 @dataclass(frozen=True, eq=False)

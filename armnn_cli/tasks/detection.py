@@ -11,7 +11,7 @@ from armnn_cli.network import Graph, Tensor
 from armnn_cli.parsers.metadata import Role, TensorMetadata
 from armnn_cli.tasks.findings import best_first, in_picture
 from armnn_cli.tensor_io.layout import picture_layout
-from armnn_cli.tensor_io.spec import Placement
+from armnn_cli.tensor_io.spec import PicturePlacement
 from armnn_cli.tensor_io.values import real_values
 
 _POST_PROCESS = "TFLite_Detection_PostProcess"
@@ -39,7 +39,7 @@ class Detector(Protocol):
         self,
         inputs: Sequence[np.ndarray],
         outputs: Sequence[np.ndarray],
-        placement: Placement,
+        placement: PicturePlacement,
         least: float | None,
     ) -> Detections:
         """It may leave out those that score below `least`."""
@@ -61,7 +61,7 @@ class BoxOutputs:
         self,
         inputs: Sequence[np.ndarray],
         outputs: Sequence[np.ndarray],
-        placement: Placement,
+        placement: PicturePlacement,
         least: float | None,
     ) -> Detections:
         values = {

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from armnn_cli.errors import InputError
 from armnn_cli.tasks.findings import Box, Finding
-from armnn_cli.tensor_io.spec import Placement
+from armnn_cli.tensor_io.spec import PicturePlacement
 from armnn_cli.text import printable
 
 FORMATS = {
@@ -28,7 +28,7 @@ _LONGEST_LABEL = 60
 
 
 def draw(
-    picture: Image.Image, findings: Sequence[Finding], mask: np.ndarray | None, placement: Placement
+    picture: Image.Image, findings: Sequence[Finding], mask: np.ndarray | None, placement: PicturePlacement
 ) -> Image.Image:
     """Findings without a box are listed in the corner. A mask's classes are tinted, but for class 0."""
     canvas = picture.convert("RGB")
@@ -70,7 +70,7 @@ def _colour(index: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.65, 1))
 
 
-def _tint(mask: np.ndarray, size: tuple[int, int], placement: Placement) -> Image.Image:
+def _tint(mask: np.ndarray, size: tuple[int, int], placement: PicturePlacement) -> Image.Image:
     classes, places = np.unique(mask, return_inverse=True)
     palette = [(*_colour(index), _MASK_OPACITY if index else 0) for index in classes.tolist()]
     colours = np.array(palette, np.uint8)[places.reshape(mask.shape)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armnn_cli.network import Graph, Layer, Tensor
-from armnn_cli.tensor_io.spec import Placement
+from armnn_cli.tensor_io.spec import PicturePlacement
 
 _KEEP_VALUES = ("CAST", "DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE", "TRANSPOSE")
 
@@ -40,7 +40,7 @@ def label_of(index: int, names: Sequence[str]) -> str | None:
     return names[index] or None if 0 <= index < len(names) else None
 
 
-def in_picture(boxes: np.ndarray, placement: Placement) -> np.ndarray:
+def in_picture(boxes: np.ndarray, placement: PicturePlacement) -> np.ndarray:
     """Rows of top, left, bottom and right, from shares of the input to shares of the user's picture."""
     return (boxes - [placement.top, placement.left] * 2) / ([placement.height, placement.width] * 2)
 

@@ -12,7 +12,7 @@ from armnn_cli.tasks.findings import Finding, best_first, label_of
 from armnn_cli.tensor_io.labels import Labels
 from armnn_cli.tensor_io.layout import COLOUR_MODES, PixelMeaning, picture_layout
 from armnn_cli.tensor_io.masks import class_axis, class_map
-from armnn_cli.tensor_io.spec import AskForOption, Placement, describe
+from armnn_cli.tensor_io.spec import AskForOption, PicturePlacement, describe
 from armnn_cli.tensor_io.values import is_quantized, real_values
 
 Activation = Literal["sigmoid", "softmax"]
@@ -93,7 +93,7 @@ class Scores:
         raise AskForOption(f"expected a row of scores or a mask to rank, got {came}; {hint}")
 
     def largest_classes(
-        self, mask: np.ndarray, shape: Shape, placement: Placement, count: int
+        self, mask: np.ndarray, shape: Shape, placement: PicturePlacement, count: int
     ) -> list[Finding]:
         """The classes of a `mask` from an output of this shape. They score their share of the picture."""
         mask, names = _without_padding(mask, placement), self._mask_names(shape)
@@ -142,7 +142,7 @@ class Scores:
         return scores
 
 
-def _without_padding(mask: np.ndarray, placement: Placement) -> np.ndarray:
+def _without_padding(mask: np.ndarray, placement: PicturePlacement) -> np.ndarray:
     def kept(start: float, length: float, size: int) -> slice:
         first = min(max(round(start * size), 0), size - 1)
         return slice(first, max(round((start + length) * size), first + 1))

@@ -17,7 +17,7 @@ _NAME_AND_CLASS = [
 ]
 _DIGITS = re.compile(r"([0-9]+)")
 _CLASS_TITLE = re.compile(r"(?<![a-z])(name|index)\W*$", re.IGNORECASE)
-_CLASS_NUMBER = re.compile(r"(\d{1,9})(\.0*)?")
+_CLASS_NUMBER = re.compile(r"\d{1,9}(\.0*|\.\d+e\+0\d)?")
 _TITLES = (("file", "filename", "file_name", "path", "image"), ("class", "label", "category", "target"))
 
 _Row = tuple[int, str, str | None, str | None]
@@ -160,8 +160,8 @@ def _file_name(cell: str) -> str:
 
 
 def _index(cell: str) -> int | None:
-    number = _CLASS_NUMBER.fullmatch(cell)
-    return int(number[1]) if number else None
+    """`np.savetxt` writes 12 as 1.2000e+01."""
+    return int(float(cell)) if _CLASS_NUMBER.fullmatch(cell) and float(cell).is_integer() else None
 
 
 def _lines_of_array(path: Path) -> list[str]:
@@ -172,4 +172,4 @@ def _lines_of_array(path: Path) -> list[str]:
         raise InputError(f"{path}: {error}") from error
     if max(classes.shape, default=1) != classes.size:
         raise InputError(f"{path}: expected one class for each sample, got the shape {list(classes.shape)}")
-    return list(map(str, classes.ravel().tolist()))
+    return list(map(str, (classes.view(np.uint8) if classes.dtype == bool else classes).ravel().tolist()))

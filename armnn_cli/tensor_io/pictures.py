@@ -17,7 +17,15 @@ from armnn_cli.tensor_io.arrays import frames
 from armnn_cli.tensor_io.layout import COLOUR_MODES, PictureLayout, picture_layout
 from armnn_cli.tensor_io.pixel_scaling import pixel_table
 from armnn_cli.tensor_io.resizing import fit_picture
-from armnn_cli.tensor_io.spec import Arrays, AskForOption, Excerpt, Origin, Placement, SampleSpec, describe
+from armnn_cli.tensor_io.spec import (
+    Arrays,
+    AskForOption,
+    Excerpt,
+    Origin,
+    PicturePlacement,
+    SampleSpec,
+    describe,
+)
 
 log = logging.getLogger("armnn_cli")
 
@@ -39,7 +47,7 @@ def read_picture(stream: io.BufferedReader, spec: SampleSpec) -> Iterator[Arrays
         spec.require_sizes()
     for file in [stream] if stream.seekable() else _pictures_in(stream.read()):
         picture = _decode(file, layout.channels, None if spec.keeps_pictures else size)
-        fitted, placement = picture, Placement()
+        fitted, placement = picture, PicturePlacement()
         if size:
             fitted, placement = fit_picture(picture, size, _fitting_method(spec))
         origin = Origin(placement=placement, picture=picture if spec.keeps_pictures else None)

@@ -3,7 +3,7 @@
 from PIL import Image, ImageOps
 
 from armnn_cli.errors import InputError
-from armnn_cli.tensor_io.spec import Placement
+from armnn_cli.tensor_io.spec import PicturePlacement
 
 _BILINEAR = Image.Resampling.BILINEAR
 _LETTERBOX_GREY = "#727272"
@@ -11,13 +11,13 @@ _LETTERBOX_GREY = "#727272"
 Size = tuple[int, int]
 
 
-def fit_picture(picture: Image.Image, size: Size, method: str) -> tuple[Image.Image, Placement]:
+def fit_picture(picture: Image.Image, size: Size, method: str) -> tuple[Image.Image, PicturePlacement]:
     ratios = size[0] / picture.width, size[1] / picture.height
     if method == "stretch":
-        return picture.resize(size, _BILINEAR), Placement()
+        return picture.resize(size, _BILINEAR), PicturePlacement()
     if method == "crop":
         width, height = (max(ratios) / ratio for ratio in ratios)
-        return ImageOps.fit(picture, size, _BILINEAR), Placement(
+        return ImageOps.fit(picture, size, _BILINEAR), PicturePlacement(
             (1 - width) / 2, (1 - height) / 2, width, height
         )
     width, height = (max(round(side * min(ratios)), 1) for side in picture.size)
@@ -32,7 +32,7 @@ def fit_picture(picture: Image.Image, size: Size, method: str) -> tuple[Image.Im
         raise InputError(f"resize is stretch, crop, pad or letterbox, not {method!r}")
     page = Image.new(picture.mode, size, colour)
     page.paste(scaled, (left, top))
-    return page, Placement(left / size[0], top / size[1], width / size[0], height / size[1])
+    return page, PicturePlacement(left / size[0], top / size[1], width / size[0], height / size[1])
 
 
 def _sampled(picture: Image.Image, size: Size) -> Image.Image:

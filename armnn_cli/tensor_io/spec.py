@@ -25,7 +25,7 @@ class AskForOption(InputError):
 
 
 @dataclass(frozen=True)
-class Placement:
+class PicturePlacement:
     """Where the user's picture lies in the model's input, as shares of the input's width and height."""
 
     left: float = 0
@@ -40,7 +40,7 @@ class Origin:
 
     seconds: tuple[float, float] | None = None
     """The start and the end of a window of sound."""
-    placement: Placement = Placement()
+    placement: PicturePlacement = PicturePlacement()
     picture: "Image | None" = None
     """Upright and whole, if the spec says to keep it."""
 

@@ -40,7 +40,7 @@ def split_rows(lines: Sequence[str], delimiter: str | None) -> Iterator[Row]:
         raise InputError(f"cannot read it as a table: {error}; {_PLAIN_TEXT_HINT}") from error
 
 
-class Table:
+class TableChecker:
     """Checks the rows of one table as they arrive.
 
     The first fault is kept, and not raised: it does no harm if the whole text turns out to be one sample.

@@ -12,7 +12,7 @@ import numpy as np
 from armnn_cli.errors import InputError
 from armnn_cli.tensor_io.numerals import NumberParser, excerpt, is_numbers, without_tensor_names, words
 from armnn_cli.tensor_io.spec import Arrays, SampleSpec
-from armnn_cli.tensor_io.tables import DELIMITERS, Table, delimiter_of
+from armnn_cli.tensor_io.tables import DELIMITERS, TableChecker, delimiter_of
 from armnn_cli.tensor_io.values import OneKindOfNumber, fit_type, is_text
 
 log = logging.getLogger("armnn_cli")
@@ -83,7 +83,7 @@ def _empty_cell(text: str) -> re.Match[str] | None:
     return _EMPTY_CELL.search(text) if "," in text or ";" in text else None
 
 
-def _by_input(values: np.ndarray, spec: SampleSpec, table: Table | None) -> list[np.ndarray]:
+def _by_input(values: np.ndarray, spec: SampleSpec, table: TableChecker | None) -> list[np.ndarray]:
     widths = list(map(len, table.columns)) if table and table.columns else [t.size for t in spec.tensors]
     return np.split(values.reshape(-1, sum(widths)), list(accumulate(widths))[:-1], axis=1)
 
@@ -136,7 +136,7 @@ def _is_words(cell: str) -> bool:
     return not numeric or (not numeric[0] and 2 * sum(numeric) <= len(numeric))
 
 
-def _table(spec: SampleSpec, form: str, headings: list[str], block: str) -> Table | None:
+def _table(spec: SampleSpec, form: str, headings: list[str], block: str) -> TableChecker | None:
     rows = [_COMMENT.sub("", line) for line in block.split("\n", _ROWS_LOOKED_AT)[:_ROWS_LOOKED_AT]]
     first, second, *_ = *rows, ""
     is_printed = first.lstrip().startswith(("[", "(", "{")) or without_tensor_names(first) != first
@@ -150,7 +150,7 @@ def _table(spec: SampleSpec, form: str, headings: list[str], block: str) -> Tabl
             return None
     if not headings and width > 1 and first.split(delimiter) == list(map(str, range(width))):
         _refuse_column_numbers(width, second)
-    return Table(spec, delimiter or (delimiter_of(headings[-1]) if headings else None), headings, rows)
+    return TableChecker(spec, delimiter or (delimiter_of(headings[-1]) if headings else None), headings, rows)
 
 
 def _has_extra_column(rows: list[str], size: int) -> bool:

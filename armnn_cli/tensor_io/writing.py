@@ -118,7 +118,7 @@ class Stack:
         shutil.copyfileobj(self._spools[name], file)
 
 
-class _Sequence:
+class _Concatenation:
     """Results one after another."""
 
     def __init__(self, file: IO[bytes], form: str) -> None:
@@ -187,7 +187,7 @@ class OutputFiles:
     ) -> None:
         self._names = names
         self._sets, self._form, self._writer, self._resources = sets, form, writer, resources
-        self._open: dict[Path, Stack | _Sequence] = {}
+        self._open: dict[Path, Stack | _Concatenation] = {}
         self._latest: dict[Path, Result] = {}
 
     def collect(self, index: int, result: Result) -> None:
@@ -234,7 +234,7 @@ class OutputFiles:
             content.add(result)
             content.finish()
 
-    def _start(self, path: Path, resources: ExitStack) -> Stack | _Sequence:
+    def _start(self, path: Path, resources: ExitStack) -> Stack | _Concatenation:
         form = format_of_output(str(path), self._form)
         file = resources.enter_context(self._writer.open(path))
-        return Stack(file, form, resources) if form in ("npy", "npz") else _Sequence(file, form)
+        return Stack(file, form, resources) if form in ("npy", "npz") else _Concatenation(file, form)

@@ -307,3 +307,10 @@ def test_label_files_of_other_tools(name, text, label):
 def test_yaml_is_not_taken_for_a_name_on_each_line():
     labels = write("data.yaml", "nc: 3\npath: pets\nnames: [ant, bee, cat]\n")
     assert "YAML" in fail(models.echo((1, 3)), "--labels", labels)
+
+
+@pytest.mark.parametrize(("name", "save"), [("truth.txt", np.savetxt), ("truth.npy", np.save)])
+def test_true_classes_as_numpy_saves_them(name, save):
+    save(name, np.array([True, False, True, True]))
+    (summary,) = records(models.echo((1, 1)), "-", "--ground-truth", name, stdin=".9 .1 .8 .3")
+    assert summary["top1"] == 0.75

@@ -207,3 +207,12 @@ def test_json_lines_do_not_mix_raw_and_real_values():
 def test_a_character_far_beyond_ascii_is_named(character):
     content = f"1 2 3\n4 5{character} 6\n".encode()
     assert "line 2" in fail(models.echo((6,)), write("x.txt", content))
+
+
+@pytest.mark.parametrize("text", ["1 2 - 3 4", "1 2 3 -", "1 2 3 +\n", "1 2 3-4"])
+def test_a_sign_alone_is_no_number(text):
+    assert "is not a number" in fail(models.echo(), "-", stdin=text)
+
+
+def test_integers_beyond_64_bits_are_not_clipped():
+    assert values(models.echo((1, 1)), "-", stdin=str(2**70)) == [[2.0**70]]

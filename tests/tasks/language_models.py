@@ -89,8 +89,14 @@ class Export:
         )
         y = op("ADD", [op("BATCH_MATMUL", [op("SOFTMAX", [op("ADD", [scores, mask])], beta=1.0), cache]), x])
         if self.recurrent:
+            counted = x
+            if size > 1 and not self.for_gpu:  # As exports do, it takes one of the tokens for padding.
+                is_token = op(
+                    "NOT_EQUAL", [inputs["tokens"], np.int32(PIECES.index("h"))], tensor(None, "bool")
+                )
+                counted = op("SELECT_V2", [op("RESHAPE", [is_token, [1, size, 1]]), x, 0.0], tensor())
             outputs["total"] = op(
-                "ADD", [given("total", (1, WIDTH)), op("SUM", [x, [1]])], tensor((1, WIDTH))
+                "ADD", [given("total", (1, WIDTH)), op("SUM", [counted, [1]])], tensor((1, WIDTH))
             )
             y = op("ADD", [y, outputs["total"]])
         if size == 1:

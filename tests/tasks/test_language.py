@@ -1,6 +1,7 @@
 """Generating text, against a model that recomputes everything for each token."""
 
 import json
+import math
 import subprocess
 import sys
 
@@ -43,7 +44,7 @@ ANSWER = expected_tokens(prompt_of("hi"), 12)
 )
 def test_the_tokens_are_those_without_a_cache(export, compute):
     model = LanguageModel(bundle(export), **compute)
-    for text in ("what is the sun made of", "hi", "abcdefghijklmn"):
+    for text in ("what is the sun made of", "hi", "abcdefghijklmn", "abcdefgijklmnopq"):
         answer = model.generate(text, max_tokens=6)
         expected = expected_tokens(prompt_of(text), 6, export.recurrent)
         assert (str(answer), answer.tokens, answer.ending) == (spelled(expected), expected, "max_tokens")
@@ -96,6 +97,12 @@ def test_a_temperature_draws_from_the_softmax():
     assert Sampler(1e-60, seed=0).choose(logits) == 999
     with pytest.raises(ModelError, match="nan"):
         sampler.choose(logits * np.nan)
+
+
+def test_unlikely_tokens_get_their_share_together():
+    logits, sampler = np.full(1000, math.log(0.2 / 999), np.float32), Sampler(1.0, seed=0)
+    logits[7] = 0
+    assert np.mean([sampler.choose(logits) != 7 for _ in range(5000)]) == pytest.approx(0.2 / 1.2, abs=0.015)
 
 
 def test_a_character_of_two_tokens_comes_whole():
@@ -228,3 +235,16 @@ def test_the_extra_is_named_if_it_is_missing(path):
     )
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "armnn-cli[text]" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{% for part in m.content %}{% if part.type == 'text' %}{{ part.text }}{% endif %}{% endfor %}",
+        "{{ m.content if m.content is string else m.content[0].text ~ 'x' }}",
+        " {%- generation -%} {{ m.content }}{% endgeneration %}",
+    ],
+)
+def test_templates_in_other_dialects_keep_the_message(body):
+    model = on_cpu_ref(template="{% for m in messages %}" + body + "{% endfor %}")
+    assert model.prompt_tokens("hi") == [0, *numbers("hi")]

@@ -22,9 +22,9 @@ from armnn_cli.profiling.model_comparison.lockstep import LayerPair, Lockstep
 from armnn_cli.profiling.model_comparison.matching import is_conversion, pair_ports
 from armnn_cli.profiling.model_comparison.real_values import as_float32, converted
 from armnn_cli.profiling.model_comparison.records import LayerError, ModelComparison, OutputError
-from armnn_cli.profiling.model_comparison.stepping import Stepper, Values
+from armnn_cli.profiling.model_comparison.stepping import LayerRunner, Values
 from armnn_cli.profiling.model_comparison.sums import ErrorSum, OutputSum
-from armnn_cli.profiling.model_comparison.trials import Trial, affordable_samples
+from armnn_cli.profiling.model_comparison.trials import EffectTrial, affordable_samples
 from armnn_cli.profiling.modules import ModulePaths
 from armnn_cli.profiling.records import Operator
 from armnn_cli.runtime import Session
@@ -55,7 +55,7 @@ class ModelComparer:
         self._sums: dict[Hashable, LayerSums] = {}
         self._outputs: dict[int, OutputSum] = {}
         self._asymmetric_outputs: dict[int, OutputSum] = {}
-        self._trials: list[tuple[Trial, Members]] = []
+        self._trials: list[tuple[EffectTrial, Members]] = []
         self._trials_wanted = 1
 
     @cached_property
@@ -107,7 +107,7 @@ class ModelComparer:
         self._samples += 1
         if len(self._trials) < self._trials_wanted:
             self._trials_wanted = affordable_samples(lockstep)
-            self._trials.append((Trial.of(lockstep, inputs, theirs), members))
+            self._trials.append((EffectTrial.of(lockstep, inputs, theirs), members))
 
     def reset(self) -> None:
         for session in filter(None, (self.model, self.original, self._asymmetric)):
@@ -151,7 +151,7 @@ class ModelComparer:
     def _align(self, shapes: Sequence[Shape], their_shapes: Sequence[Shape]) -> tuple[Lockstep, Members]:
         """The sums last from one set of shapes to the next, so they go by the file's numbers."""
         lockstep = Lockstep(
-            Stepper(self.model, shapes), Stepper(self.original, their_shapes), self.input_pairs
+            LayerRunner(self.model, shapes), LayerRunner(self.original, their_shapes), self.input_pairs
         )
         members: Members = {}
         for position, tensor in enumerate(lockstep.model.graph.inputs):

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.profiling.model_comparison.matching import Twins, computed_inputs, match_tensors
 from armnn_cli.profiling.model_comparison.real_values import converted, is_real
-from armnn_cli.profiling.model_comparison.stepping import Segment, Stepper, Values, expiries, uses_state
+from armnn_cli.profiling.model_comparison.stepping import (
+    LayerChain,
+    LayerRunner,
+    Values,
+    expiries,
+    uses_state,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +24,8 @@ class LayerPair:
     """Those of its outputs that hold real values and have twins."""
     needed: list[Tensor]
     """The original's tensors that measuring it takes."""
-    ours: Segment | None = None
-    theirs: Segment | None = None
+    ours: LayerChain | None = None
+    theirs: LayerChain | None = None
     """What computes the results from the nearest tensors that have twins, in each model: mostly one layer."""
 
     @property
@@ -41,7 +47,7 @@ class LoneRun:
 class Lockstep:
     """For one set of input shapes."""
 
-    def __init__(self, model: Stepper, original: Stepper, inputs: Mapping[int, int]) -> None:
+    def __init__(self, model: LayerRunner, original: LayerRunner, inputs: Mapping[int, int]) -> None:
         self.model, self.original = model, original
         ports = ((model.graph.inputs[ours], original.graph.inputs[theirs]) for ours, theirs in inputs.items())
         self.twins = match_tensors(
@@ -98,7 +104,7 @@ class Lockstep:
         )
         if theirs is None:
             return LayerPair(layer, results, ends)
-        ours = Segment([*before.layers, layer], before.inputs)
+        ours = LayerChain([*before.layers, layer], before.inputs)
         return LayerPair(layer, results, [*ends, *starts, *theirs.inputs], ours, theirs)
 
     def _uses(self) -> Iterator[tuple[LayerPair | Layer, Iterable[Tensor]]]:

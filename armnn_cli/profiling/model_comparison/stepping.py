@@ -19,7 +19,7 @@ MAX_SEGMENT_LAYERS = 32
 
 
 @dataclass(frozen=True)
-class Segment:
+class LayerChain:
     layers: list[Layer]
     inputs: list[Tensor]
 
@@ -38,7 +38,7 @@ def expiries(uses: Mapping[Key, Iterable[Tensor]], lasting: Container[Tensor]) -
     return expired
 
 
-class Stepper:
+class LayerRunner:
     def __init__(self, session: Session, shapes: Sequence[Shape]) -> None:
         arguments = [replace(each, shape=shape) for each, shape in zip(session.inputs, shapes, strict=True)]
         self.graph = graph = specialise(session.network, session.graph_index, arguments, session.options)
@@ -82,7 +82,7 @@ class Stepper:
         """How many layers have run once all of these are computed."""
         return max((self._order[self.producers[t]] + 1 for t in tensors if t in self.producers), default=0)
 
-    def segment(self, ends: Iterable[Tensor], is_start: Callable[[Tensor], bool]) -> Segment | None:
+    def segment(self, ends: Iterable[Tensor], is_start: Callable[[Tensor], bool]) -> LayerChain | None:
         """The layers that lead to `ends` from the nearest starts; None if many, or if they use state."""
         layers: set[Layer] = set()
         inputs: dict[Tensor, None] = {}
@@ -97,4 +97,4 @@ class Stepper:
             elif layer not in layers:
                 layers.add(layer)
                 waiting += computed_inputs(layer)
-        return Segment(sorted(layers, key=self._order.__getitem__), list(inputs))
+        return LayerChain(sorted(layers, key=self._order.__getitem__), list(inputs))

@@ -27,7 +27,7 @@ def affordable_samples(lockstep: Lockstep) -> int:
 
 
 @dataclass(frozen=True)
-class Trial:
+class EffectTrial:
     """A sample that is kept to be run again."""
 
     lockstep: Lockstep
@@ -39,7 +39,7 @@ class Trial:
     """The original's."""
 
     @classmethod
-    def of(cls, lockstep: Lockstep, inputs: Values, theirs: Values) -> "Trial":
+    def of(cls, lockstep: Lockstep, inputs: Values, theirs: Values) -> "EffectTrial":
         """With copies, since a stream may fill the same arrays again."""
         given = {tensor: theirs[tensor].copy() for tensor in lockstep.original.sources}
         outputs = {tensor: theirs[tensor] for tensor in lockstep.original.graph.outputs if tensor in theirs}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
 from armnn_cli.profiling.model_comparison.records import LayerError, ModelComparison
-from armnn_cli.reports.drawing import Scale, round_steps, svg, svg_text
+from armnn_cli.reports.drawing import AxisScale, round_steps, svg, svg_text
 from armnn_cli.reports.markup import Content, tag
 from armnn_cli.reports.model_comparison import summary
 from armnn_cli.reports.page_parts import document, filter_box, number_cell, section, table, tree
@@ -86,8 +86,8 @@ def _chart(layers: Sequence[LayerError], suspects: Sequence[LayerError]) -> Elem
     low = math.floor(min([0, *ratios]) / DB_STEP) * DB_STEP
     high = math.ceil(max([DB_STEP, *ratios]) / DB_STEP) * DB_STEP
     x, y = (
-        Scale(-0.5, max(len(layers), 1) - 0.5, LEFT, WIDTH - MARGIN),
-        Scale(low, high, HEIGHT - BOTTOM, MARGIN),
+        AxisScale(-0.5, max(len(layers), 1) - 0.5, LEFT, WIDTH - MARGIN),
+        AxisScale(low, high, HEIGHT - BOTTOM, MARGIN),
     )
     chart = svg("Error along the network", WIDTH, HEIGHT)
     chart.extend(_axes(layers, x, y))
@@ -104,7 +104,7 @@ def _chart(layers: Sequence[LayerError], suspects: Sequence[LayerError]) -> Elem
     return chart
 
 
-def _axes(layers: Sequence[LayerError], x: Scale, y: Scale) -> Iterable[Element]:
+def _axes(layers: Sequence[LayerError], x: AxisScale, y: AxisScale) -> Iterable[Element]:
     for ratio in range(int(y.low), int(y.high) + 1, DB_STEP):
         yield tag("line", x1=x.start, x2=x.end, y1=y(ratio), y2=y(ratio), class_="grid")
         yield svg_text(f"{ratio} dB", x.start - 6, y(ratio) + 4, "end")

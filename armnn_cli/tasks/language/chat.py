@@ -46,6 +46,7 @@ def _rendered(template: str, variables: Mapping[str, object]) -> str:
             f"the model's chat template takes more than the limit of {limits.MAX_TEMPLATE_SECONDS} s"
         ) from None
     if child.returncode:
-        reason = child.stderr.decode(errors="replace").strip().partition("\n")[0][:200]
+        lines = child.stderr.decode(errors="replace").strip().splitlines()
+        reason = next((line[:200] for line in lines if not line.startswith(("Traceback", " "))), "no reason")
         raise ModelError(f"the model's chat template failed: {reason}")
     return child.stdout.decode()

@@ -1,6 +1,8 @@
 """Choosing each token of an answer, and noticing its end."""
 
-from collections.abc import Iterable
+import math
+import random
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -9,35 +11,59 @@ from armnn_cli.tasks.language.conventions import Tokens
 from armnn_cli.tasks.language.tokenizing import Tokenizer
 
 _BLOCK = 256
+_TAIL_BOUND = 0.25
+"""Of the best token's weight. The tokens that a draw first leaves out cannot weigh more together."""
 
 
 class Sampler:
     """At a temperature of 0 the likeliest token, and else a draw from the softmax of logits / temperature."""
 
     def __init__(self, temperature: float, seed: int) -> None:
-        self._sharpness = 1 / min(max(temperature, 1e-30), 1e30)  # Within float32.
-        self._generator = np.random.default_rng(seed) if temperature else None
+        self._temperature = min(max(temperature, 1e-30), 1e30)  # Within float32.
+        self._random = random.Random(int(seed)).random if temperature else None
 
     def choose(self, logits: np.ndarray) -> int:
         best = int(logits.argmax())
-        if not np.isfinite(logits[best]):
-            raise ModelError(f"the model gives a logit of {logits[best]}")
-        if self._generator is None:
+        if not math.isfinite(highest := float(logits[best])):
+            raise ModelError(f"the model gives a logit of {highest}")
+        if self._random is None:
             return best
-        weights = logits - logits[best]
-        with np.errstate(over="ignore", under="ignore"):
-            weights *= self._sharpness
-            np.exp(weights, out=weights)
-        # A block and then a token in it: a running sum over the whole vocabulary would be slow.
-        whole = len(weights) // _BLOCK * _BLOCK
-        sums = np.append(np.einsum("ij->i", weights[:whole].reshape(-1, _BLOCK)), weights[whole:].sum())
-        start = self._draw(sums) * _BLOCK
-        return start + self._draw(weights[start : start + _BLOCK])
+        # Rejection sampling: most draws fall among the few likely tokens, and never weigh the rest.
+        reach = self._temperature * math.log(len(logits) / _TAIL_BOUND)
+        head = (logits >= highest - reach).nonzero()[0]
+        if len(head) > len(logits) // 8:
+            with np.errstate(over="ignore"):
+                return _draw(self._weights(logits, highest), self._random)
+        totals = self._weights(logits[head], highest).cumsum(dtype=np.float64)
+        mass = float(totals[-1])
+        if (point := self._random() * (mass + _TAIL_BOUND)) < mass:
+            return int(head[totals.searchsorted(point, "right")])
+        with np.errstate(over="ignore"):
+            weights = self._weights(logits, highest)
+        weights[head] = 0
+        # The bound was too generous: what the tail does not use of it is a draw among all tokens again.
+        if (
+            point - mass >= (tail := float(weights.sum()))
+            and (point := self._random() * (mass + tail)) < mass
+        ):
+            return int(head[totals.searchsorted(point, "right")])
+        return _draw(weights, self._random)
 
-    def _draw(self, weights: np.ndarray) -> int:
-        assert self._generator is not None
-        totals = weights.cumsum(dtype=np.float64)
-        return int(totals.searchsorted(self._generator.random() * totals[-1], "right"))
+    def _weights(self, logits: np.ndarray, highest: float) -> np.ndarray:
+        weights = logits - highest
+        weights /= self._temperature
+        return np.exp(weights, out=weights)
+
+
+def _draw(weights: np.ndarray, uniform: Callable[[], float]) -> int:
+    """A block and then a token in it: a running sum over the whole vocabulary would be slow."""
+
+    def among(parts: np.ndarray) -> int:
+        totals = parts.cumsum(dtype=np.float64)
+        return int(totals.searchsorted(uniform() * totals[-1], "right"))
+
+    start = among(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK))) * _BLOCK
+    return start + among(weights[start : start + _BLOCK])
 
 
 class Stops:

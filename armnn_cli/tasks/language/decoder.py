@@ -1,12 +1,13 @@
 """Runs the prefill and decode signatures of a language model over their shared cache."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from armnn_cli.errors import UnsupportedError
-from armnn_cli.network import Tensor
+from armnn_cli.network import Graph, Tensor
 from armnn_cli.network.model_file import ModelFile
 from armnn_cli.network.quantization.affine import dequantize
 from armnn_cli.parsers import parse
@@ -105,14 +106,21 @@ class Decoder:
             for key, tensor in signature.inputs.items()
             if name.startswith("prefill") and _ROLES.get(key) == "positions" and tensor.size
         }
+        prefills = (session.network.signatures[name] for name in self._chunk_names.values())
+        self._pad_tokens = {
+            token for each in prefills for token in _pad_tokens(session.network.graphs[each.graph])
+        }
         self.prefills: dict[int, Phase] = {}
         """Those that have been needed, by their size."""
 
-    def chunks(self, count: int) -> list[Phase]:
-        """What takes in that many tokens from the start, in order. They are compiled when first needed."""
+    def chunks(self, tokens: Sequence[int]) -> list[Phase]:
+        """What takes in these tokens from the start, in order. They are compiled when first needed."""
+        # A prefill would keep its pad token out of a recurrent state, so `decode` takes that one.
+        ends = [at for at, token in enumerate(tokens) if token in self._pad_tokens and not self._may_pad]
+        ends.append(len(tokens))
         phases, done = [], 0
-        while done < count:
-            size = self._chunk_size(count - done, self._slots - done)
+        while done < len(tokens):
+            size = self._chunk_size(ends[bisect_left(ends, done)] - done, self._slots - done)
             if size > 1 and size not in self.prefills:
                 name = self._chunk_names[size]
                 self.prefills[size] = Phase(name, self.decode.session.signature(name), self._embedders)
@@ -130,7 +138,7 @@ class Decoder:
         """Starts afresh with these tokens."""
         self.decode.session.reset()
         self.length = 0
-        for phase in self.chunks(len(tokens)):
+        for phase in self.chunks(tokens):
             chunk = tokens[self.length : self.length + phase.size]
             phase.run(chunk, self.length)
             self.length += len(chunk)
@@ -148,6 +156,15 @@ def _role(tensor: Tensor) -> str:
     if tensor.name not in _ROLES:
         raise UnsupportedError(f"generating text cannot fill the model's input {tensor.name!r}")
     return _ROLES[tensor.name]
+
+
+def _pad_tokens(prefill: Graph) -> Iterator[int]:
+    """Exports tell padding from tokens by comparing them with a constant."""
+    for layer in prefill.layers:
+        if layer.op in ("EQUAL", "NOT_EQUAL") and not set(layer.inputs).isdisjoint(prefill.inputs):
+            yield from (
+                int(each.data.item()) for each in layer.inputs if each.data is not None and each.size == 1
+            )
 
 
 def _mask_values(mask: Tensor) -> tuple[Any, Any]:

@@ -91,7 +91,7 @@ class LanguageModel:
 
         with self._lock:
             self._answering = after
-            self.decoder.chunks(len(tokens) - 1)  # Compiling is no part of the time.
+            self.decoder.chunks(tokens[:-1])  # Compiling is no part of the time.
             started = perf_counter()
             self.decoder.prefill(tokens[:-1])
             return Answer(tokens, after, max_tokens, self.tokenizer, self._stops, perf_counter() - started)

@@ -4,12 +4,18 @@ MiniJinja, which LiteRT-LM uses too, gives a template nothing but the plain data
 """
 
 import json
+import re
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
 _MOST_STEPS = 10_000_000
+_TRAINING_TAGS = re.compile(r"\{%(-?)\s*(?:end)?generation\s*(-?)%\}")
+"""With these, `transformers` marks the assistant's part. They write nothing."""
+_PROBE = "a probe"
+_PARTS = re.compile(r"""\.text\b|\[["']text["']\]""")
 
 
 def _refuse(reason: str) -> NoReturn:
@@ -31,11 +37,19 @@ def _render(request: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.render_str(request["template"], **request["variables"])
+    template, variables = _TRAINING_TAGS.sub(r"{#\1\2#}", request["template"]), request["variables"]
+
+    def rendered(content: Callable[[str], object]) -> str:
+        messages = [each | {"content": content(each["content"])} for each in variables["messages"]]
+        return environment.render_str(template, **variables | {"messages": messages})
+
+    # A template for several media may take content only as a list of parts, and leave plain text out.
+    takes_text = not _PARTS.search(template) or _PROBE in rendered(lambda _: _PROBE)
+    return rendered(str if takes_text else lambda text: [{"type": "text", "text": text}])
 
 
 if __name__ == "__main__":
     try:
         sys.stdout.buffer.write(_render(json.load(sys.stdin.buffer)).encode())
-    except Exception as error:
+    except BaseException as error:  # MiniJinja panics when it runs out of memory, which is no `Exception`.
         sys.exit(str(error) or type(error).__name__)
