@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,13 @@ def test_imports_run_one_way(package):
 def test_imports_run_one_way_in_the_opencl_backend(package):
     found = imported(ROOT / "backends" / "opencl" / package, "armnn_cli.backends.opencl.")
     assert found <= {package, *OPENCL_MAY_IMPORT[package]}
+
+
+def test_each_public_class_has_a_name_of_its_own():
+    paths = [path for top in ("armnn_cli", "backends", "parsers") for path in (ROOT / top).rglob("*.py")]
+    statements = [node for path in paths for node in ast.parse(path.read_text()).body]
+    names = Counter(node.name for node in statements if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
 
 
 def test_every_package_is_installed():

@@ -6,10 +6,10 @@ from armnn_cli.backends.protocol import Arrays
 from armnn_cli.errors import ModelError
 from armnn_cli.network import Layer, limits
 from armnn_cli.network.control import child_indices
-from armnn_cli.runtime.step import Context, Step
+from armnn_cli.runtime.step import Context, HostStep
 
 
-def _while(layer: Layer, condition: Step, body: Step) -> Step:
+def _while(layer: Layer, condition: HostStep, body: HostStep) -> HostStep:
     def run(values: Arrays, context: Context) -> Arrays:
         while _truth(layer, condition(values, context)):
             context.iterations += 1
@@ -21,7 +21,7 @@ def _while(layer: Layer, condition: Step, body: Step) -> Step:
     return run
 
 
-def _if(layer: Layer, then: Step, otherwise: Step) -> Step:
+def _if(layer: Layer, then: HostStep, otherwise: HostStep) -> HostStep:
     return lambda inputs, context: (then if _truth(layer, inputs[:1]) else otherwise)(inputs[1:], context)
 
 
@@ -30,7 +30,7 @@ def call_once_mark(layer: Layer) -> Hashable:
     return layer.op, *child_indices(layer)
 
 
-def _call_once(layer: Layer, initialiser: Step) -> Step:
+def _call_once(layer: Layer, initialiser: HostStep) -> HostStep:
     done = call_once_mark(layer)
 
     def run(inputs: Arrays, context: Context) -> Arrays:
@@ -48,4 +48,4 @@ def _truth(layer: Layer, condition: Arrays) -> bool:
     return bool(condition[0].item())
 
 
-CONTROL_FLOW: dict[str, Callable[..., Step]] = {"WHILE": _while, "IF": _if, "CALL_ONCE": _call_once}
+CONTROL_FLOW: dict[str, Callable[..., HostStep]] = {"WHILE": _while, "IF": _if, "CALL_ONCE": _call_once}

@@ -14,7 +14,7 @@ from armnn_cli.optimizer import RUNTIME, Part, Placement, walk_graphs
 from armnn_cli.optimizer.assignment import DYNAMIC_BACKEND
 from armnn_cli.optimizer.shape_inputs import shape_inputs
 from armnn_cli.runtime.entry import Entry
-from armnn_cli.runtime.program import CompiledPart, Program, computed_by_backends
+from armnn_cli.runtime.program import CompiledPart, GraphRunner, computed_by_backends
 from armnn_cli.runtime.resident import ResidentWorkload
 from armnn_cli.runtime.state import State
 from armnn_cli.runtime.step import Context
@@ -108,10 +108,10 @@ class Plan(Assignment):
             # Only CALL_ONCE comes before such a part.
             initialisers = [layer for part in own[:-1] for layer in part.graph.layers]
             start = Graph([], [], initialisers)
-            initialise = Program(start, self.entry.index, {**parts, start: own[:-1]}.__getitem__)
+            initialise = GraphRunner(start, self.entry.index, {**parts, start: own[:-1]}.__getitem__)
             self._resident = ResidentWorkload(last.workload, last.graph, state, initialisers, initialise)
             own[-1] = replace(last, workload=self._resident)
-        self._program = Program(self.graph, self.entry.index, {**parts, self.graph: own}.__getitem__)
+        self._program = GraphRunner(self.graph, self.entry.index, {**parts, self.graph: own}.__getitem__)
         self._borrowed = _borrowed_outputs(self.graph, own)
         self._whole = _whole_workload(self.graph, own[-1:] if self._resident else own)
 

@@ -16,7 +16,7 @@ from armnn_cli.network.mapped_file import unmapped
 from armnn_cli.optimizer import ControlLayer, Part
 from armnn_cli.runtime.control_flow import CONTROL_FLOW
 from armnn_cli.runtime.resource_steps import TABLE_STEPS, assign_variables, read_variables
-from armnn_cli.runtime.step import Context, Step
+from armnn_cli.runtime.step import Context, HostStep
 
 EARLY_RELEASE_BYTES = 1 << 16
 """A smaller array is not worth the time that it takes to free it before the end of the run."""
@@ -28,10 +28,10 @@ class CompiledPart(Part):
 
 
 PartsOf = Callable[[Graph], Sequence[Part]]
-WiredStep = tuple[Step, list[Tensor], list[Tensor]]
+WiredStep = tuple[HostStep, list[Tensor], list[Tensor]]
 
 
-class Program:
+class GraphRunner:
     """Runs the parts of one graph. Its results may be its inputs, its constants or variables themselves.
 
     A run keeps its arrays in one list: the constants, the inputs, then each step's results as they come.
@@ -91,7 +91,7 @@ def _row_key(layer: Layer) -> Hashable:
     return layer.op if shares_a_step else layer
 
 
-def _workload_step(part: CompiledPart, index: int) -> Step:
+def _workload_step(part: CompiledPart, index: int) -> HostStep:
     graph_of = {layer: number for number, graph in walk_graphs(part.graph, index) for layer in graph.layers}
 
     def run(inputs: Arrays, context: Context) -> Arrays:
@@ -102,10 +102,10 @@ def _workload_step(part: CompiledPart, index: int) -> Step:
     return run
 
 
-def _runtime_step(layers: Sequence[Layer], private: set[Tensor], parts_of: PartsOf) -> Step:
+def _runtime_step(layers: Sequence[Layer], private: set[Tensor], parts_of: PartsOf) -> HostStep:
     first = layers[0]
     if isinstance(first, ControlLayer):
-        programs = {index: Program(child, index, parts_of) for index, child in first.children.items()}
+        programs = {index: GraphRunner(child, index, parts_of) for index, child in first.children.items()}
         return CONTROL_FLOW[first.op](first, *(programs[index] for index in child_indices(first)))
     if first.op == "READ_VARIABLE":
         return read_variables(layers)
@@ -114,7 +114,7 @@ def _runtime_step(layers: Sequence[Layer], private: set[Tensor], parts_of: Parts
     return partial(TABLE_STEPS[first.op], first)
 
 
-def _recorded(step: Step, layers: tuple[Layer, ...], index: int) -> Step:
+def _recorded(step: HostStep, layers: tuple[Layer, ...], index: int) -> HostStep:
     def run(inputs: Arrays, context: Context) -> Arrays:
         if context.recorder is None:
             return step(inputs, context)

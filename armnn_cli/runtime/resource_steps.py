@@ -11,10 +11,10 @@ import numpy as np
 from armnn_cli.backends.protocol import Arrays
 from armnn_cli.errors import ModelError
 from armnn_cli.network import Layer, Tensor
-from armnn_cli.runtime.step import Context, Step
+from armnn_cli.runtime.step import Context, HostStep
 
 
-def read_variables(layers: Sequence[Layer]) -> Step:
+def read_variables(layers: Sequence[Layer]) -> HostStep:
     """The step takes each layer's handle."""
     expected = [(layer.output.shape, layer.output.dtype) for layer in layers]
 
@@ -27,7 +27,7 @@ def read_variables(layers: Sequence[Layer]) -> Step:
     return run
 
 
-def assign_variables(layers: Sequence[Layer], private: Container[Tensor]) -> Step:
+def assign_variables(layers: Sequence[Layer], private: Container[Tensor]) -> HostStep:
     """The step takes each layer's handle and value. Only `private` values are safe from the caller."""
     places = [(2 * n, 2 * n + 1, layer.inputs[1] in private) for n, layer in enumerate(layers)]
 

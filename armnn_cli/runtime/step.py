@@ -17,4 +17,4 @@ class Context:
     iterations: int = 0
 
 
-Step = Callable[[Arrays, Context], Arrays]
+HostStep = Callable[[Arrays, Context], Arrays]

@@ -136,7 +136,7 @@ class TableChecker:
         if width < 3 or len(rows) < 4 or self._spec.size % (width - 1):
             return None
         whole = [place for place in range(width) if not any("." in row[place] for row in rows)]
-        return {(0,): "first", (width - 1,): "last"}.get(tuple(whole))
+        return "first" if whole == [0] else "last" if whole == [width - 1] else None
 
 
 def _is_made_of_rows(tensor: Tensor, width: int) -> bool:

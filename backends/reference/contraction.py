@@ -36,7 +36,7 @@ _DYNAMIC_RANGE_REACH = 255
 
 
 @dataclass(frozen=True)
-class Contraction:
+class ContractionKernel:
     combine: Combine
     depth: int
     """The most products that one sum has."""
@@ -46,12 +46,16 @@ class Contraction:
     """The axes of a float input that share one scale, where the weights are integers."""
 
 
-def dense(weights: Tensor) -> Contraction:
+def dense(weights: Tensor) -> ContractionKernel:
     """Rows of values times weights of [units, depth]."""
-    return Contraction(lambda values, factors: values @ factors.T, depth=max(weights.shape[-1:], default=1))
+    return ContractionKernel(
+        lambda values, factors: values @ factors.T, depth=max(weights.shape[-1:], default=1)
+    )
 
 
-def contraction_kernel(layer: Layer, rounding: Rounding, form: Contraction, source_at: int = 0) -> Compute:
+def contraction_kernel(
+    layer: Layer, rounding: Rounding, form: ContractionKernel, source_at: int = 0
+) -> Compute:
     """For a layer whose weights are input 1, and whose bias, if any, follows them and the source."""
     source, weights = layer.inputs[source_at], layer.inputs[1]
     bias_at = max(source_at, 1) + 1
@@ -71,7 +75,7 @@ def _check_scales(weights: Tensor, channel_axis: int) -> None:
 
 
 def _float_kernel(
-    layer: Layer, rounding: Rounding, form: Contraction, source: Tensor, biases: list[Tensor]
+    layer: Layer, rounding: Rounding, form: ContractionKernel, source: Tensor, biases: list[Tensor]
 ) -> Compute:
     require_type([source, layer.output], FLOATS)
     require_type(biases, FLOATS)
@@ -88,7 +92,7 @@ def _float_kernel(
 
 
 def _integer_kernel(
-    layer: Layer, rounding: Rounding, form: Contraction, source: Tensor, biases: list[Tensor]
+    layer: Layer, rounding: Rounding, form: ContractionKernel, source: Tensor, biases: list[Tensor]
 ) -> Compute:
     weights = layer.inputs[1]
     require_type([source], QUANTIZED)
@@ -108,7 +112,7 @@ def _integer_kernel(
     return run
 
 
-def float_product(weights: Tensor, form: Contraction, asymmetric: bool) -> Binder:
+def float_product(weights: Tensor, form: ContractionKernel, asymmetric: bool) -> Binder:
     """For float inputs. With integer weights, each sample of the input is quantized first."""
     if is_float(weights):
         return lambda stored: _bound(form.combine, widened(stored))
@@ -132,7 +136,7 @@ def float_product(weights: Tensor, form: Contraction, asymmetric: bool) -> Binde
     return bind
 
 
-def integer_product(source: Tensor, weights: Tensor, form: Contraction) -> Binder:
+def integer_product(source: Tensor, weights: Tensor, form: ContractionKernel) -> Binder:
     """For integer inputs: the exact sums, with both zero points taken off."""
     exact = _exact_type(form.depth * _reach(source) * _reach(weights))
     whole = np.int32 if source.dtype.itemsize == 1 and exact is np.float32 else np.int64

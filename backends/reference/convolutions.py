@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_cli.backends.protocol import BackendOptions
-from armnn_cli.backends.reference.contraction import Contraction, contraction_kernel
+from armnn_cli.backends.reference.contraction import ContractionKernel, contraction_kernel
 from armnn_cli.backends.reference.registry import Kernel, kernel
 from armnn_cli.backends.reference.sliding import windows
 from armnn_cli.network import Layer, Shape
@@ -42,7 +42,7 @@ def convolution(layer: Layer, options: BackendOptions) -> Kernel:
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _convolve(values, weights, slides_2d(layer, *values.shape[1:3]))
 
-    form = Contraction(combine, _per_filter(layer, 0), 0, sample_axes=(1, 2, 3))
+    form = ContractionKernel(combine, _per_filter(layer, 0), 0, sample_axes=(1, 2, 3))
     return contraction_kernel(layer, options.rounding, form)
 
 
@@ -51,7 +51,7 @@ def convolution_3d(layer: Layer, options: BackendOptions) -> Kernel:
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _convolve(values, np.moveaxis(weights, -1, 0), slides_3d(layer, values.shape[1:4]))
 
-    form = Contraction(combine, _per_filter(layer, 4), 4, sample_axes=(1, 2, 3, 4))
+    form = ContractionKernel(combine, _per_filter(layer, 4), 4, sample_axes=(1, 2, 3, 4))
     return contraction_kernel(layer, options.rounding, form)
 
 
@@ -75,7 +75,7 @@ def depthwise_convolution(layer: Layer, options: BackendOptions) -> Kernel:
     def combine(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _convolve_each_channel(values, weights[0], slides_2d(layer, *values.shape[1:3]))
 
-    form = Contraction(combine, _per_filter(layer, 3), 3, sample_axes=(1, 2, 3))
+    form = ContractionKernel(combine, _per_filter(layer, 3), 3, sample_axes=(1, 2, 3))
     return contraction_kernel(layer, options.rounding, form)
 
 
@@ -107,6 +107,6 @@ def transposed_convolution(layer: Layer, options: BackendOptions) -> Kernel:
         slides = transposed_slides(layer, values.shape[1:-1], shape[1:-1])
         return _scatter(values, np.moveaxis(weights, filter_axis, -2), slides, shape)
 
-    form = Contraction(combine, _per_filter(layer, filter_axis), filter_axis, tuple(range(1, rank)))
+    form = ContractionKernel(combine, _per_filter(layer, filter_axis), filter_axis, tuple(range(1, rank)))
     source_at = 0 if layer.op == "Convolution2DTransposeBias" else 2
     return contraction_kernel(layer, options.rounding, form, source_at)

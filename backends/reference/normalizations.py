@@ -24,7 +24,7 @@ def _below_greatest(values: np.ndarray) -> np.ndarray:
 
 
 @kernel("SOFTMAX")
-def exponential_shares(layer: Layer, options: BackendOptions) -> Kernel:
+def softmax_kernel(layer: Layer, options: BackendOptions) -> Kernel:
     source = layer.inputs[0]
     if is_quantized(source) and layer.options["beta"] < 0:
         raise UnsupportedError("no quantized kernel for a negative beta")
@@ -73,7 +73,7 @@ def _softmax_16_bits(layer: Layer, rounding: Rounding) -> Kernel:
 
 
 @kernel("LOG_SOFTMAX")
-def logarithmic_shares(layer: Layer, options: BackendOptions) -> Kernel:
+def log_softmax_kernel(layer: Layer, options: BackendOptions) -> Kernel:
     require_type([layer.inputs[0], layer.output], FLOATS + _BYTES)
     if is_quantized(layer.output):
         return _log_softmax_8_bits(layer)

@@ -15,7 +15,7 @@ Values = dict[Tensor, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Step:
+class KernelCall:
     layer: Layer
     compute: Prepared
     expired: list[Tensor]
@@ -33,7 +33,7 @@ class Step:
 class ReferenceWorkload(Workload):
     def __init__(self, graph: Graph, kernels: list[Prepared]) -> None:
         self._graph = graph
-        self._steps = list(map(Step, graph.layers, kernels, _expiries(graph)))
+        self._steps = list(map(KernelCall, graph.layers, kernels, _expiries(graph)))
         read = [tensor for layer in graph.layers for tensor in layer.inputs] + graph.outputs
         self._constants = {tensor: np.asarray(tensor.data) for tensor in read if tensor.data is not None}
         file = next(filter(None, (file_behind(tensor.data) for tensor in read)), None)
@@ -91,7 +91,7 @@ def _expiries(graph: Graph) -> list[list[Tensor]]:
     return expiries
 
 
-def _peak_bytes(steps: list[Step]) -> int:
+def _peak_bytes(steps: list[KernelCall]) -> int:
     """The most that the computed tensors of known size hold at one time."""
     live = peak = 0
     for step in steps:

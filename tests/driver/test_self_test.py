@@ -95,4 +95,4 @@ def test_a_layer_whose_function_is_broken_is_refused_by_name(gpu_acc, monkeypatc
 def test_a_kernel_that_crashes_at_its_launch_takes_only_the_child_down(cpu_device):
     source = "kernel void crash(int first, global int* data) { *data = *(global int*)(size_t)-first; }"
     with pytest.raises(armnn_cli.DeviceError, match="building a kernel"):
-        builders.Builder(find_device(cpu_device)).compile(source, "", rehearsed_group=1)
+        builders.ProgramBuilder(find_device(cpu_device)).compile(source, "", rehearsed_group=1)

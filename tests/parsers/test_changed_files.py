@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import armnn_cli
-from armnn_cli.backends.reference.workload import Step
+from armnn_cli.backends.reference.workload import KernelCall
 from armnn_cli.parsers import parse, source
 from tests.model_builder import ModelBuilder
 
@@ -116,8 +116,8 @@ def test_a_writer_waits_while_weights_are_read(path, mapped):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs leases")
 def test_without_a_lease_a_run_survives_a_file_that_is_cut_short(path, mapped, monkeypatch):
     monkeypatch.setattr("fcntl.fcntl", mock.Mock(side_effect=PermissionError))
-    session, run_step = armnn_cli.load(path, "CpuRef"), Step.run
-    monkeypatch.setattr(Step, "run", lambda *arguments: truncate(path) or run_step(*arguments))
+    session, run_step = armnn_cli.load(path, "CpuRef"), KernelCall.run
+    monkeypatch.setattr(KernelCall, "run", lambda *arguments: truncate(path) or run_step(*arguments))
     with pytest.raises(armnn_cli.ModelError, match="has changed"):
         answer(session)
 

@@ -132,6 +132,9 @@ class Number(NamedTuple):
 class Emitter:
     """Writes the body of one function in plain OpenCL C 1.2. A target overrides the spellings at the end."""
 
+    loop_prefix = ""
+    """What precedes each loop, such as a pragma."""
+
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.subroutines: list[str] = []
@@ -165,7 +168,7 @@ class Emitter:
     def loop(self, axis: Expr, start: str = "0", stop: str = "", step: int = 1) -> Iterator[None]:
         """Run a variable over its extent, or over a part of it."""
         name, stop = self.fresh_name("i"), stop or self.value(const(axis.extent))
-        with self.block(f"for (int {name} = {start}; {name} < {stop}; {name} += {step})"):
+        with self.block(f"{self.loop_prefix}for (int {name} = {start}; {name} < {stop}; {name} += {step})"):
             self.bind(axis, name)
             yield
 

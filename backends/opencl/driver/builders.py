@@ -16,7 +16,7 @@ from armnn_cli.backends.opencl.driver.signals import handlers_kept
 from armnn_cli.errors import DeviceError
 
 
-class Builder:
+class ProgramBuilder:
     """Compiles in a child process: PoCL and Mesa abort on code that they cannot translate."""
 
     def __init__(self, info: DeviceInfo) -> None:
@@ -45,7 +45,7 @@ class Builder:
             return build_program(self._device, self.context, code, options)
 
 
-class NvidiaBuilder(Builder):
+class NvidiaBuilder(ProgramBuilder):
     """Compiles in this process. NVIDIA's driver reports its failures, and is slow to open a second time."""
 
     def expecting_build(self) -> AbstractContextManager[None]:
@@ -66,7 +66,7 @@ class NvidiaBuilder(Builder):
             return program, program.binaries[0]
 
 
-class PoclBuilder(Builder):
+class PoclBuilder(ProgramBuilder):
     """Never compiles in this process, where the processor's name is wrong. Its binaries are final code."""
 
     def __init__(self, info: DeviceInfo) -> None:
@@ -85,14 +85,20 @@ class PoclBuilder(Builder):
         return program
 
 
-_builders: dict[DeviceInfo, Builder] = {}
+_builders: dict[DeviceInfo, ProgramBuilder] = {}
 _lock = threading.Lock()
 
 
-def builder_for(info: DeviceInfo) -> Builder:
+def builder_for(info: DeviceInfo) -> ProgramBuilder:
     """The process has one for each device."""
     with _lock:
         if info not in _builders:
-            kind = PoclBuilder if info.is_pocl else NvidiaBuilder if "NVIDIA" in info.platform else Builder
+            kind = (
+                PoclBuilder
+                if info.is_pocl
+                else NvidiaBuilder
+                if "NVIDIA" in info.platform
+                else ProgramBuilder
+            )
             _builders[info] = kind(info)
         return _builders[info]

@@ -50,7 +50,7 @@ class _AfterExitHandlers:
         while ((inside := _threads_in_backend()) or last_actions) and time.monotonic() < deadline:
             for thread in inside - told:
                 # It may be stopped anywhere, even in a destructor or holding a lock, and would report that.
-                threading.excepthook = sys.unraisablehook = lambda _: None
+                sys.unraisablehook = lambda _: None
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(thread), ctypes.py_object(SystemExit)
                 )

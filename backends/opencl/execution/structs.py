@@ -19,7 +19,7 @@ class Struct:
                 dtype = np.dtype(np.uint64 if type.endswith("*") else _SCALARS[type])
             members.append((field, dtype, tuple(length)))
             lines.append(f"  {type} {field}{''.join(f'[{count}]' for count in length)};\n")
-        self.dtype = np.dtype(members, align=True)
+        self.dtype: np.dtype = np.dtype(members, align=True)
         self.declaration = f"typedef struct {{\n{''.join(lines)}}} {name};\n"
 
     def offset_of(self, field: str) -> int:

@@ -23,7 +23,7 @@ from armnn_cli.network.quantization.matrices import BlockScales, DequantizedArra
 
 
 @dataclass(frozen=True)
-class Operands:
+class LayerOperands:
     source: Tensor
     weights: Tensor
     bias: Tensor | None
@@ -32,7 +32,7 @@ class Operands:
     samples: int
     """How many equal parts a float source has that are quantized each on its own scale."""
     pads_itself: bool = False
-    """The rule pads the source with `Contraction.sample_zero_points`, if there are any."""
+    """The rule pads the source with `ContractionArithmetic.sample_zero_points`, if there are any."""
 
     def __post_init__(self) -> None:
         if self.source.size == 0 or self.weights.size == 0:
@@ -48,7 +48,7 @@ class Operands:
         return self.is_dense and self.filter_axis % 2 == 0
 
 
-class Contraction(ABC):
+class ContractionArithmetic(ABC):
     """What a stage multiplies and adds up, and how its sums become the layer's outputs."""
 
     source: Tensor
@@ -92,7 +92,7 @@ def _reach(tensor: Tensor, zero_point: int) -> int:
     return max(abs(bound - zero_point) for bound in type_bounds(tensor))
 
 
-def contraction(build: Builder, operands: Operands) -> Contraction:
+def contraction(build: Builder, operands: LayerOperands) -> ContractionArithmetic:
     weights = operands.weights
     scales = weights.quantization
     is_per_channel = weights.dtype.kind in "iu" and scales and not scales.per_tensor and not scales.block_size
@@ -110,8 +110,8 @@ def contraction(build: Builder, operands: Operands) -> Contraction:
 
 
 def float_contraction(
-    build: Builder, operands: Operands, asymmetric: bool, activate: Function = unchanged
-) -> Contraction:
+    build: Builder, operands: LayerOperands, asymmetric: bool, activate: Function = unchanged
+) -> ContractionArithmetic:
     """For a float source. `asymmetric` says how it is quantized if the weights are integers."""
     weights = operands.weights
     if weights.dtype.name in FLOATS:
@@ -121,8 +121,8 @@ def float_contraction(
     return _DynamicRange(build, operands, asymmetric, activate)
 
 
-class _Float(Contraction):
-    def __init__(self, build: Builder, operands: Operands, activate: Function) -> None:
+class _Float(ContractionArithmetic):
+    def __init__(self, build: Builder, operands: LayerOperands, activate: Function) -> None:
         self._build, self._bias, self._activate = build, operands.bias, activate
         self.source, self.weights = _as_float32(build, operands.source), operands.weights
         stored = quantized_form(self.weights) if operands.has_filters_as_rows else None
@@ -152,10 +152,10 @@ def _as_float32(build: Builder, tensor: Tensor) -> Tensor:
     return wide
 
 
-class _DynamicRange(Contraction):
+class _DynamicRange(ContractionArithmetic):
     """Integer weights for a float source, which is quantized as the layer runs."""
 
-    def __init__(self, build: Builder, operands: Operands, asymmetric: bool, activate: Function) -> None:
+    def __init__(self, build: Builder, operands: LayerOperands, asymmetric: bool, activate: Function) -> None:
         self._build, self._bias, self._activate = build, operands.bias, activate
         weights = operands.weights
         assert weights.quantization is not None
@@ -200,10 +200,12 @@ class _DynamicRange(Contraction):
         return self._activate(total)
 
 
-class IntegerSums(Contraction):
+class IntegerSums(ContractionArithmetic):
     """Exact sums, with both zero points taken off. `requantize` takes one and the number of its filter."""
 
-    def __init__(self, build: Builder, operands: Operands, requantize: Callable[[Expr, Expr], Expr]) -> None:
+    def __init__(
+        self, build: Builder, operands: LayerOperands, requantize: Callable[[Expr, Expr], Expr]
+    ) -> None:
         self._build, self._bias, self._requantize = build, operands.bias, requantize
         self.source, self.weights = operands.source, operands.weights
         require_type([self.source], QUANTIZED)

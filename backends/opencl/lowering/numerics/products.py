@@ -11,7 +11,7 @@ from armnn_cli.backends.opencl.ir.expr import Expr, cast, select, variable
 from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, tap_position, unflatten
 from armnn_cli.backends.opencl.ir.stages import Convolution, MatrixProduct, Sliding, Store, Window
 from armnn_cli.backends.opencl.lowering.builder import Builder, constant, looked_up
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Contraction
+from armnn_cli.backends.opencl.lowering.numerics.contraction import ContractionArithmetic
 from armnn_cli.network import Tensor
 from armnn_cli.network.geometry import Slide
 
@@ -24,11 +24,11 @@ Epilogue = Callable[[Expr, Expr, Expr], Store]
 
 
 @dataclass(frozen=True)
-class Sweep:
+class FilterPass:
     """A two-dimensional convolution whose channels go through the layer's filters, once or several times."""
 
     source: Tensor
-    """`Contraction.source` or a rearranged copy, to be read as [batch, height, width, channels]."""
+    """`ContractionArithmetic.source` or a rearranged copy, to be read as [batch, height, width, channels]."""
     batch: int
     vertical: Slide
     horizontal: Slide
@@ -45,7 +45,7 @@ class Sweep:
         return self.source.size // (self.batch * self.vertical.input * self.horizontal.input)
 
 
-def filling(build: Builder, form: Contraction, output: Tensor, samples: int) -> Epilogue:
+def filling(build: Builder, form: ContractionArithmetic, output: Tensor, samples: int) -> Epilogue:
     """For an output of [pixels, filters]."""
     filters = len(form.initial)
 
@@ -56,20 +56,22 @@ def filling(build: Builder, form: Contraction, output: Tensor, samples: int) -> 
     return epilogue
 
 
-def convolve(build: Builder, form: Contraction, sweep: Sweep) -> None:
+def convolve(build: Builder, form: ContractionArithmetic, sweep: FilterPass) -> None:
     if form.weights.data is None or form.weights.dtype == np.int16:
         _convolve_as_product(build, form, sweep)
     else:
         build.defer(partial(_convolve_by_constant, build, form, sweep, form.weights.data))
 
 
-def store_biases(build: Builder, form: Contraction, sweep: Sweep, copies: int) -> None:
+def store_biases(build: Builder, form: ContractionArithmetic, sweep: FilterPass, copies: int) -> None:
     """For outputs that no input reaches. The channels go through the filters that many times."""
     pixel, channel = coordinates((sweep.pixels, copies * len(form.initial)))
     build.map((pixel, channel), sweep.epilogue(_initial(form, channel), pixel, channel))
 
 
-def _convolve_by_constant(build: Builder, form: Contraction, sweep: Sweep, values: np.ndarray) -> None:
+def _convolve_by_constant(
+    build: Builder, form: ContractionArithmetic, sweep: FilterPass, values: np.ndarray
+) -> None:
     weights = sweep.arrange(values, form.weight_zero_point)
     total = form.accumulator(weights, math.prod(weights.shape[1:]))
     if total.type == "long":
@@ -79,7 +81,7 @@ def _convolve_by_constant(build: Builder, form: Contraction, sweep: Sweep, value
 
 
 def _sliding_stage(
-    build: Builder, form: Contraction, sweep: Sweep, weights: np.ndarray, total: Expr
+    build: Builder, form: ContractionArithmetic, sweep: FilterPass, weights: np.ndarray, total: Expr
 ) -> Sliding:
     channels = len(weights)
     pixel, channel = coordinates((sweep.pixels, channels))
@@ -102,7 +104,9 @@ def _sliding_stage(
     )
 
 
-def _convolve_by_bytes(build: Builder, form: Contraction, sweep: Sweep, weights: np.ndarray) -> None:
+def _convolve_by_bytes(
+    build: Builder, form: ContractionArithmetic, sweep: FilterPass, weights: np.ndarray
+) -> None:
     """Sums that outgrow 32 bits: one for the lower bytes of the int16 source and one for the upper."""
     channels, zero_point = len(weights), form.source_zero_point
     lower, upper = (build.temporary(sweep.source.shape, dtype) for dtype in (np.uint8, np.int8))
@@ -127,11 +131,11 @@ def _convolve_by_bytes(build: Builder, form: Contraction, sweep: Sweep, weights:
         build.add(replace(stage, bias=np.zeros(channels, np.int32), input_zero_point=part_zero_point))
 
 
-def _initial(form: Contraction, channel: Expr) -> Expr:
+def _initial(form: ContractionArithmetic, channel: Expr) -> Expr:
     return looked_up(form.initial, channel % len(form.initial), form.initial.dtype)
 
 
-def _convolve_as_product(build: Builder, form: Contraction, sweep: Sweep) -> None:
+def _convolve_as_product(build: Builder, form: ContractionArithmetic, sweep: FilterPass) -> None:
     """For weights that are computed: a product of [groups, pixels, depth] and [groups, depth, filters]."""
     numbers = np.arange(form.weights.size, dtype=np.int32).reshape(form.weights.shape)
     positions = sweep.arrange(numbers, -1)
@@ -166,7 +170,7 @@ def _convolve_as_product(build: Builder, form: Contraction, sweep: Sweep) -> Non
 
 def multiply(
     build: Builder,
-    form: Contraction,
+    form: ContractionArithmetic,
     shape: tuple[int, int, int, int],
     left: Callable[[Expr, Expr, Expr], Expr],
     right: Callable[[Expr, Expr, Expr], Expr],

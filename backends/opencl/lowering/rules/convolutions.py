@@ -9,8 +9,12 @@ import numpy as np
 from armnn_cli.backends.opencl.ir.expr import Expr, select
 from armnn_cli.backends.opencl.ir.indexing import tap_position, within
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Contraction, Operands, contraction
-from armnn_cli.backends.opencl.lowering.numerics.products import Sweep, convolve, filling
+from armnn_cli.backends.opencl.lowering.numerics.contraction import (
+    ContractionArithmetic,
+    LayerOperands,
+    contraction,
+)
+from armnn_cli.backends.opencl.lowering.numerics.products import FilterPass, convolve, filling
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.network import Layer, Tensor
 from armnn_cli.network.geometry import Slide, slides_2d, slides_3d
@@ -28,7 +32,9 @@ def convolution(layer: Layer, build: Builder) -> None:
     padded = [replace(each, input=each.before + each.input + each.after, before=0) for each in slides]
     is_compact = padded[0].input * padded[1].input <= _MOST_GROWTH * height * width
     pads_itself = layer.op == "CONV_2D" and weights.data is not None and is_compact
-    form = contraction(build, Operands(source, weights, layer.optional(2), filter_axis, batch, pads_itself))
+    form = contraction(
+        build, LayerOperands(source, weights, layer.optional(2), filter_axis, batch, pads_itself)
+    )
     source = form.source
     if form.sample_zero_points and any(each.padded for each in slides):
         source, slides = _with_padding(build, source, slides, form.sample_zero_points), (padded[0], padded[1])
@@ -37,7 +43,7 @@ def convolution(layer: Layer, build: Builder) -> None:
         return values.swapaxes(0, filter_axis) if filter_axis else values
 
     epilogue = filling(build, form, layer.output, batch)
-    convolve(build, form, Sweep(source, batch, *slides, arrange, epilogue))
+    convolve(build, form, FilterPass(source, batch, *slides, arrange, epilogue))
 
 
 def _with_padding(build: Builder, images: Tensor, slides: Sequence[Slide], fillers: Tensor) -> Tensor:
@@ -60,7 +66,7 @@ def convolution_3d(layer: Layer, build: Builder) -> None:
     """A 2-D convolution of each output plane's input planes, stacked as channels."""
     source, weights = layer.inputs[:2]
     batch = source.shape[0]
-    form = contraction(build, Operands(source, weights, layer.optional(2), 4, batch))
+    form = contraction(build, LayerOperands(source, weights, layer.optional(2), 4, batch))
     deep, vertical, horizontal = slides_3d(layer, source.shape[1:4])
     planes = stacked_planes(build, form, deep.output, deep.taps, partial(tap_position, deep))
 
@@ -68,11 +74,15 @@ def convolution_3d(layer: Layer, build: Builder) -> None:
         return values.transpose(4, 1, 2, 0, 3).reshape(-1, vertical.taps, horizontal.taps, planes.shape[3])
 
     epilogue = filling(build, form, layer.output, batch)
-    convolve(build, form, Sweep(planes, batch * deep.output, vertical, horizontal, arrange, epilogue))
+    convolve(build, form, FilterPass(planes, batch * deep.output, vertical, horizontal, arrange, epilogue))
 
 
 def stacked_planes(
-    build: Builder, form: Contraction, count: int, taps: int, plane: Callable[[Expr, Expr], tuple[Expr, Expr]]
+    build: Builder,
+    form: ContractionArithmetic,
+    count: int,
+    taps: int,
+    plane: Callable[[Expr, Expr], tuple[Expr, Expr]],
 ) -> Tensor:
     """[batch * count, height, width, taps * channels], from each tap's plane and whether it exists."""
     batch, _, height, width, channels = form.source.shape

@@ -4,7 +4,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import Expr, reduce, variable
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position, constant, looked_up
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Operands, float_contraction
+from armnn_cli.backends.opencl.lowering.numerics.contraction import LayerOperands, float_contraction
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.rules.matrices import dense
 from armnn_cli.backends.reference.number_types import require_type
@@ -23,7 +23,7 @@ def hadamard_rotation(layer: Layer, build: Builder) -> None:
         return layer.output if done == size else build.temporary(source.shape, np.float32)
 
     done = min(size, _FIRST_FACTOR)
-    operands = Operands(source, constant(_signs(done) * size**-0.5), None, 0, source.size // done)
+    operands = LayerOperands(source, constant(_signs(done) * size**-0.5), None, 0, source.size // done)
     dense(build, float_contraction(build, operands, asymmetric=False), mixed := result(done))
     while done < size:
         factor = min(size // done, _LATER_FACTOR)

@@ -9,8 +9,18 @@ from armnn_cli.backends.opencl.ir.expr import Expr, cast
 from armnn_cli.backends.opencl.ir.indexing import broadcast_index, flatten, unflatten
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.lowering.builder import Builder, looked_up
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Contraction, Operands, contraction
-from armnn_cli.backends.opencl.lowering.numerics.products import ONE_PIXEL, Sweep, convolve, filling, multiply
+from armnn_cli.backends.opencl.lowering.numerics.contraction import (
+    ContractionArithmetic,
+    LayerOperands,
+    contraction,
+)
+from armnn_cli.backends.opencl.lowering.numerics.products import (
+    ONE_PIXEL,
+    FilterPass,
+    convolve,
+    filling,
+    multiply,
+)
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.rules.layout import transposed
 from armnn_cli.errors import UnsupportedError
@@ -23,10 +33,10 @@ def fully_connected(layer: Layer, build: Builder) -> None:
         raise UnsupportedError("no kernel for shuffled weights")
     source, weights = layer.inputs[:2]
     rows = source.size // weights.shape[1]
-    dense(build, contraction(build, Operands(source, weights, layer.optional(2), 0, rows)), layer.output)
+    dense(build, contraction(build, LayerOperands(source, weights, layer.optional(2), 0, rows)), layer.output)
 
 
-def dense(build: Builder, form: Contraction, output: Tensor) -> None:
+def dense(build: Builder, form: ContractionArithmetic, output: Tensor) -> None:
     """Rows of values times weights of [units, depth]."""
     units, depth = form.weights.shape
     rows = form.source.size // depth
@@ -44,7 +54,7 @@ def batch_matmul(layer: Layer, build: Builder) -> None:
     if layer.options["adj_x"]:
         left = _matrix_transpose(build, left)
     rows = math.prod(left.shape[:-1])
-    form = contraction(build, Operands(left, right, None, -2 if is_transposed else -1, rows))
+    form = contraction(build, LayerOperands(left, right, None, -2 if is_transposed else -1, rows))
     if right.data is not None and math.prod(right.shape[:-2]) == 1:
         _by_constant(build, form, layer.output, lambda values: values if is_transposed else values.mT)
     else:
@@ -58,7 +68,7 @@ def _matrix_transpose(build: Builder, matrices: Tensor) -> Tensor:
 
 
 def _by_constant(
-    build: Builder, form: Contraction, output: Tensor, by_unit: Callable[[np.ndarray], np.ndarray]
+    build: Builder, form: ContractionArithmetic, output: Tensor, by_unit: Callable[[np.ndarray], np.ndarray]
 ) -> None:
     units = len(form.initial)
     rows = output.size // units
@@ -67,11 +77,11 @@ def _by_constant(
         return by_unit(values).reshape(units, 1, 1, -1)
 
     epilogue = filling(build, form, output, rows)
-    convolve(build, form, Sweep(form.source, rows, ONE_PIXEL, ONE_PIXEL, arrange, epilogue))
+    convolve(build, form, FilterPass(form.source, rows, ONE_PIXEL, ONE_PIXEL, arrange, epilogue))
 
 
 def _by_computed(
-    build: Builder, form: Contraction, left: Tensor, right: Tensor, output: Tensor, shape: Shape
+    build: Builder, form: ContractionArithmetic, left: Tensor, right: Tensor, output: Tensor, shape: Shape
 ) -> None:
     """[..., rows, depth] times [..., depth, columns], with the leading axes broadcast to those of `shape`."""
     *batches, rows, columns = shape

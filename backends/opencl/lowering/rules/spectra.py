@@ -6,7 +6,7 @@ from armnn_cli.backends.opencl.ir.expr import Expr, apply, reduce, select, varia
 from armnn_cli.backends.opencl.ir.indexing import flatten
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position, constant, looked_up
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Operands, float_contraction
+from armnn_cli.backends.opencl.lowering.numerics.contraction import LayerOperands, float_contraction
 from armnn_cli.backends.opencl.lowering.numerics.fourier import (
     Complex,
     complex_transform,
@@ -101,7 +101,7 @@ def _along_rows(build: Builder, source: Tensor, width: int, pairs: Tensor) -> No
     if source.shape[1:] != (rows, columns):
         used = build.temporary((planes * rows, columns), np.float32)
         build.compute(used, lambda at: read(*at))
-    operands = Operands(used, _waves(width, columns), None, 0, planes * rows)
+    operands = LayerOperands(used, _waves(width, columns), None, 0, planes * rows)
     dense(build, float_contraction(build, operands, asymmetric=False), pairs)
 
 

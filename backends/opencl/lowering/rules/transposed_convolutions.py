@@ -16,8 +16,17 @@ from armnn_cli.backends.opencl.ir.expr import Expr, apply
 from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten, within
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.lowering.builder import Builder
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Contraction, Operands, contraction
-from armnn_cli.backends.opencl.lowering.numerics.products import Arrangement, Sweep, convolve, store_biases
+from armnn_cli.backends.opencl.lowering.numerics.contraction import (
+    ContractionArithmetic,
+    LayerOperands,
+    contraction,
+)
+from armnn_cli.backends.opencl.lowering.numerics.products import (
+    Arrangement,
+    FilterPass,
+    convolve,
+    store_biases,
+)
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.rules.convolutions import stacked_planes
 from armnn_cli.network import Layer, Tensor
@@ -81,7 +90,7 @@ def transposed_convolution(layer: Layer, build: Builder) -> None:
     source_at = 0 if layer.op == "Convolution2DTransposeBias" else 2
     source, weights, bias = layer.inputs[source_at], layer.inputs[1], layer.optional(max(source_at, 1) + 1)
     is_3d = layer.op == "CONV_3D_TRANSPOSE"
-    form = contraction(build, Operands(source, weights, bias, 3 if is_3d else 0, source.shape[0]))
+    form = contraction(build, LayerOperands(source, weights, bias, 3 if is_3d else 0, source.shape[0]))
     *deep, vertical, horizontal = transposed_slides(layer, source.shape[1:-1], layer.output.shape[1:-1])
     planes = _planes(build, form, deep[0]) if is_3d else form.source
 
@@ -101,7 +110,7 @@ def transposed_convolution(layer: Layer, build: Builder) -> None:
             store_biases(build, form, sweep, rows.count * columns.count)
 
 
-def _planes(build: Builder, form: Contraction, deep: Slide) -> Tensor:
+def _planes(build: Builder, form: ContractionArithmetic, deep: Slide) -> Tensor:
     def plane(output: Expr, tap: Expr) -> tuple[Expr, Expr]:
         step = output + deep.before - tap * deep.dilation
         z = step // deep.stride
@@ -124,8 +133,13 @@ def _runs(forward: Slide, together: bool, allows_zeros: bool) -> list[_Phases]:
 
 
 def _sweep(
-    build: Builder, form: Contraction, source: Tensor, as_2d: Arrangement, rows: _Phases, columns: _Phases
-) -> Sweep:
+    build: Builder,
+    form: ContractionArithmetic,
+    source: Tensor,
+    as_2d: Arrangement,
+    rows: _Phases,
+    columns: _Phases,
+) -> FilterPass:
     output, batch, filters = build.layer.output, source.shape[0], len(form.initial)
     vertical, horizontal = rows.slide, columns.slide
     height, width = output.shape[-3:-1]
@@ -143,4 +157,4 @@ def _sweep(
         index = flatten((image, y, x, filter), (batch, height, width, filters))
         return build.store(output, index, value, within(y, height) & within(x, width))
 
-    return Sweep(source, batch, vertical, horizontal, arrange, epilogue)
+    return FilterPass(source, batch, vertical, horizontal, arrange, epilogue)

@@ -7,7 +7,7 @@ import numpy as np
 
 from armnn_cli.backends.opencl.ir.expr import Expr, apply
 from armnn_cli.backends.opencl.lowering.builder import Builder, constant, looked_up
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Operands, float_contraction
+from armnn_cli.backends.opencl.lowering.numerics.contraction import LayerOperands, float_contraction
 from armnn_cli.backends.opencl.lowering.numerics.numbers import FLOATS, fused_activation
 from armnn_cli.backends.opencl.lowering.rules.matrices import dense
 from armnn_cli.backends.opencl.lowering.rules.recurrent.parts import (
@@ -56,7 +56,7 @@ def as_reals(weights: Tensor) -> Tensor:
     return constant(real_weights(values_of(weights), weights).astype(np.float32, copy=False))
 
 
-class FloatRnn:
+class FloatRnnStages:
     def __init__(self, build: Builder, cell: Cell[Tensor]) -> None:
         require_type([cell.source, *cell.states, *cell.biases.values(), build.layer.output], FLOATS)
         self._build, self._cell, self._options = build, cell, build.layer.options
@@ -72,7 +72,7 @@ class FloatRnn:
     def _drive(self, source: Tensor, gates: dict[str, Tensor], biases: Tensor | None) -> Tensor:
         weights, rows = stacked(gates), source.size // source.shape[-1]
         sums = self._build.temporary((rows, weights.shape[0]), np.float32)
-        operands = Operands(source, weights, biases, 0, rows)
+        operands = LayerOperands(source, weights, biases, 0, rows)
         asymmetric = self._options["asymmetric_quantize_inputs"]
         dense(self._build, float_contraction(self._build, operands, asymmetric), sums)
         return sums
@@ -90,7 +90,7 @@ class FloatRnn:
         return [lambda *at: fused_activation(self._build.layer, sums(*at))]
 
 
-class FloatLstm(FloatRnn):
+class FloatLstmStages(FloatRnnStages):
     def __init__(self, build: Builder, cell: Cell[Tensor]) -> None:
         super().__init__(build, cell)
         require_type([*cell.norm_weights.values(), *filter(None, [cell.projection_bias])], FLOATS)

@@ -8,7 +8,7 @@ import numpy as np
 from armnn_cli.backends.opencl.ir.expr import Expr, cast, select
 from armnn_cli.backends.opencl.lowering.builder import Builder, constant
 from armnn_cli.backends.opencl.lowering.numerics import fixed_point
-from armnn_cli.backends.opencl.lowering.numerics.contraction import IntegerSums, Operands
+from armnn_cli.backends.opencl.lowering.numerics.contraction import IntegerSums, LayerOperands
 from armnn_cli.backends.opencl.lowering.numerics.numbers import saturated
 from armnn_cli.backends.opencl.lowering.numerics.requantizing import rescaled, shifted_right
 from armnn_cli.backends.opencl.lowering.rules.matrices import dense
@@ -30,7 +30,7 @@ from armnn_cli.network.recurrent import Cell
 _ONE = 2**15 - 1
 
 
-class IntegerLstm:
+class IntegerLstmStages:
     def __init__(self, build: Builder, cell: Cell[Tensor]) -> None:
         output, memory = cell.states
         matrices = [*cell.weights.values(), *cell.recurrent_weights.values()]
@@ -69,7 +69,9 @@ class IntegerLstm:
         def to_gate(total: Expr, column: Expr) -> Expr:
             return saturated(rescaled(total, self._arithmetic.from_input, column), 16)
 
-        dense(build, IntegerSums(build, Operands(cell.source, weights, biases, 0, rows), to_gate), driven)
+        dense(
+            build, IntegerSums(build, LayerOperands(cell.source, weights, biases, 0, rows), to_gate), driven
+        )
         return driven
 
     def step(self, input_row: Callable[[Expr], Expr], state: list[Tensor]) -> list[Field]:

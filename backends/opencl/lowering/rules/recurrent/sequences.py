@@ -9,13 +9,13 @@ import numpy as np
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, load, select
 from armnn_cli.backends.opencl.ir.indexing import coordinates
 from armnn_cli.backends.opencl.lowering.builder import Builder
-from armnn_cli.backends.opencl.lowering.numerics.contraction import Operands, float_contraction
+from armnn_cli.backends.opencl.lowering.numerics.contraction import LayerOperands, float_contraction
 from armnn_cli.backends.opencl.lowering.numerics.numbers import FLOATS
 from armnn_cli.backends.opencl.lowering.registry import rule
 from armnn_cli.backends.opencl.lowering.rules.layout import place_side_by_side
 from armnn_cli.backends.opencl.lowering.rules.matrices import dense
-from armnn_cli.backends.opencl.lowering.rules.recurrent.float_cells import FloatLstm, FloatRnn
-from armnn_cli.backends.opencl.lowering.rules.recurrent.integer_cell import IntegerLstm
+from armnn_cli.backends.opencl.lowering.rules.recurrent.float_cells import FloatLstmStages, FloatRnnStages
+from armnn_cli.backends.opencl.lowering.rules.recurrent.integer_cell import IntegerLstmStages
 from armnn_cli.backends.opencl.lowering.rules.recurrent.parts import Field, Stepper, field_of
 from armnn_cli.backends.reference.number_types import is_float, require_type
 from armnn_cli.errors import UnsupportedError
@@ -74,8 +74,8 @@ def sequence(layer: Layer, build: Builder) -> None:
 
 def _stepper(build: Builder, cell: Cell[Tensor]) -> Stepper:
     if "LSTM" not in build.layer.op:
-        return FloatRnn(build, cell)
-    return FloatLstm(build, cell) if is_float(cell.source) else IntegerLstm(build, cell)
+        return FloatRnnStages(build, cell)
+    return FloatLstmStages(build, cell) if is_float(cell.source) else IntegerLstmStages(build, cell)
 
 
 def _unroll(
@@ -126,7 +126,11 @@ def _basic_lstm(layer: Layer, build: Builder) -> None:
     output, cell, joined, sums, *copies = layer.outputs
     batch, units = output.shape
     place_side_by_side(build, [source, old_output], joined, batch)
-    dense(build, float_contraction(build, Operands(joined, weights, bias, 0, batch), asymmetric=False), sums)
+    dense(
+        build,
+        float_contraction(build, LayerOperands(joined, weights, bias, 0, batch), asymmetric=False),
+        sums,
+    )
     sample, unit = at = coordinates(output.shape)
     admitted, news, kept, shown = (build.read(sums, (sample, gate * units + unit)) for gate in range(4))
     memory = apply("logistic", admitted) * apply("tanh", news) + apply("logistic", kept) * build.read(

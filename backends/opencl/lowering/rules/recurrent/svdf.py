@@ -5,9 +5,9 @@ from collections.abc import Callable
 from armnn_cli.backends.opencl.ir.expr import Expr, cast, reduce, variable
 from armnn_cli.backends.opencl.lowering.builder import Builder, Position
 from armnn_cli.backends.opencl.lowering.numerics.contraction import (
-    Contraction,
+    ContractionArithmetic,
     IntegerSums,
-    Operands,
+    LayerOperands,
     float_contraction,
 )
 from armnn_cli.backends.opencl.lowering.numerics.numbers import FLOATS, fused_activation, saturated
@@ -24,18 +24,18 @@ from armnn_cli.network.quantization.layers import svdf_rescales
 @rule("SVDF")
 def svdf(layer: Layer, build: Builder) -> None:
     source, feature_weights = layer.inputs[:2]
-    operands = Operands(source, feature_weights, None, 0, source.shape[0])
+    operands = LayerOperands(source, feature_weights, None, 0, source.shape[0])
     (_float_svdf if is_float(source) else _integer_svdf)(layer, build, operands)
 
 
-def _float_svdf(layer: Layer, build: Builder, operands: Operands) -> None:
+def _float_svdf(layer: Layer, build: Builder, operands: LayerOperands) -> None:
     source, _, time_weights, _, state = layer.inputs
     require_type([source, state, layer.output], FLOATS)
     _remember(layer, build, float_contraction(build, operands, layer.options["asymmetric_quantize_inputs"]))
     _over_time(layer, build, as_reals(time_weights), 0, lambda total: fused_activation(layer, total))
 
 
-def _integer_svdf(layer: Layer, build: Builder, operands: Operands) -> None:
+def _integer_svdf(layer: Layer, build: Builder, operands: LayerOperands) -> None:
     """As in LiteRT and Micro, no activation is applied: the output's range stands in for it."""
     source, feature_weights, time_weights, _, state = layer.inputs
     require_type([source, feature_weights, layer.output], ("quantized int8",))
@@ -52,7 +52,7 @@ def _integer_svdf(layer: Layer, build: Builder, operands: Operands) -> None:
     _over_time(layer, build, time_weights, state.zero_point, output)
 
 
-def _remember(layer: Layer, build: Builder, responding: Contraction) -> None:
+def _remember(layer: Layer, build: Builder, responding: ContractionArithmetic) -> None:
     """The new state: [batch, filters, time], less its oldest responses and with the present ones."""
     shape = (layer.inputs[0].shape[0], *layer.inputs[2].shape)
     state = build.reshaped(layer.inputs[4], shape)

@@ -20,7 +20,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Produ
 from armnn_cli.backends.opencl.targets.cpu.kernels.row_sums import RowSums
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band, is_dense, upright
 from armnn_cli.backends.opencl.targets.cpu.kernels.subroutines import subroutine
-from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Cut, Sizes, Tile, best_cut, row_bytes
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Cut, Sizes, TileBounds, best_cut, row_bytes
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _RESIDENT_WEIGHT_BYTES = 64 << 10
@@ -84,9 +84,9 @@ class Convolver:
     def bias_table(self) -> Buffer:
         return self.weights.bias_table(self._stage.input_zero_point + self._band.offset)
 
-    def emit(self, code: CpuEmitter, origin: Expr, tile: Tile | None = None) -> None:
+    def emit(self, code: CpuEmitter, origin: Expr, tile: TileBounds | None = None) -> None:
         """The pixels start at `origin`. Without a tile it does all of them, for all channels."""
-        tile, product = tile or Tile.whole(self._grid), self._product
+        tile, product = tile or TileBounds.whole(self._grid), self._product
         first, last = tile.ends(product.rows, self._pixels)
         source = self._band.copy(code, origin + first, origin + last, tile.most_blocks * product.rows)
 
@@ -127,12 +127,12 @@ class Convolver:
         """Layers of one shape can then be compiled once, but for their epilogues."""
         return self._stage.depth >= _DEPTH_WORTH_A_CALL and not is_short(self._stage, self._processor)
 
-    def _groups(self, code: CpuEmitter, tile: Tile) -> AbstractContextManager[Tile]:
+    def _groups(self, code: CpuEmitter, tile: TileBounds) -> AbstractContextManager[TileBounds]:
         """A loop over groups of blocks, each of which goes through all panels before the next begins."""
         size = 1 if is_short(self._stage, self._processor) else _PIXELS_PER_EPILOGUE // self._product.rows
         return tile.groups(code, tile.most_blocks if self._streams_weights else size)
 
-    def _parts(self, code: CpuEmitter, group: Tile) -> AbstractContextManager[Tile]:
+    def _parts(self, code: CpuEmitter, group: TileBounds) -> AbstractContextManager[TileBounds]:
         """A loop over the blocks that share an epilogue."""
         stage = self._stage
         if not self._is_matrix or not self._streams_weights or is_short(stage, self._processor):

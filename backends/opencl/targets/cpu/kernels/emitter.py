@@ -1,7 +1,6 @@
 """How the CPU target spells operations. The macros are in vectors.cl and tables.cl."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -76,6 +75,8 @@ def _in_16_lanes(function: str, operands: Sequence[str], width: int) -> str:
 class CpuEmitter(Emitter):
     """Writes a function of `tile` that may use `scratch`, the memory of the worker that runs it."""
 
+    loop_prefix = "AS_WRITTEN "
+
     def __init__(self, processor: Processor) -> None:
         super().__init__()
         self.processor = processor
@@ -99,11 +100,6 @@ class CpuEmitter(Emitter):
         name = self.fresh_name("state")
         self.line(f"{c_type(type, width)} {name} = {start};")
         return name
-
-    @contextmanager
-    def block(self, head: str = "") -> Iterator[None]:
-        with super().block(f"AS_WRITTEN {head}" if head.startswith("for") else head):
-            yield
 
     def value(self, node: Expr, width: int = 0) -> str:
         if node.op == "const" and width > 1 and node.type in ("int", "float"):

@@ -36,7 +36,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.loops import (
 )
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.row_sums import RowSums
-from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, TileBounds, best_cut
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
 _FEWEST_ROWS = 4
@@ -136,7 +136,7 @@ class _Multiplier:
         epilogue.take(0, 0, sums)
         epilogue.finish(product.rows)
 
-    def _left(self, batch: Expr, tile: Tile) -> "_Rows":
+    def _left(self, batch: Expr, tile: TileBounds) -> "_Rows":
         code, stage, product = self._code, self._stage, self._product
         batch_axis, row_axis, _ = stage.axes
         left = substitute(stage.left, {batch_axis: batch})

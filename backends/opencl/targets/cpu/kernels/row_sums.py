@@ -14,7 +14,7 @@ from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.targets.cpu.kernels.emitter import CpuEmitter
 from armnn_cli.backends.opencl.targets.cpu.kernels.loops import counting
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
-from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Tile
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import TileBounds
 
 
 class RowSums:
@@ -27,7 +27,7 @@ class RowSums:
         loops: Sequence[Expr],
         run: int,
         zero_point: int,
-        tile: Tile,
+        tile: TileBounds,
         rows_of: Callable[[Expr], Operand],
     ) -> None:
         """The last of `loops` covers `run` values. `rows_of` gives the activations of a block."""

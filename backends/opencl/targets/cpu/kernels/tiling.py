@@ -27,13 +27,13 @@ Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Tile:
+class TileBounds:
     blocks: tuple[Expr, Expr]
     panels: tuple[Expr, Expr]
     most_blocks: int
 
     @classmethod
-    def whole(cls, grid: Pair) -> "Tile":
+    def whole(cls, grid: Pair) -> "TileBounds":
         return cls((const(0), const(grid[0])), (const(0), const(grid[1])), grid[0])
 
     def ends(self, block_size: int, rows: int) -> tuple[Expr, Expr]:
@@ -42,7 +42,7 @@ class Tile:
         return block_start(start, block_size, rows), apply("min", stop * block_size, rows) - 1
 
     @contextmanager
-    def groups(self, code: CpuEmitter, size: int) -> Iterator["Tile"]:
+    def groups(self, code: CpuEmitter, size: int) -> Iterator["TileBounds"]:
         """A loop over its parts of up to that many blocks."""
         if size >= self.most_blocks:
             yield self
@@ -51,7 +51,7 @@ class Tile:
         first = variable("first_block", stop.high)
         with code.loop(first, code.value(start), code.value(stop), size):
             end = first + 1 if size == 1 else apply("min", first + size, stop)
-            yield Tile((first, end), self.panels, size)
+            yield TileBounds((first, end), self.panels, size)
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ class Cut:
     def tiles(self) -> int:
         return self.parts[0] * self.parts[1]
 
-    def tile(self, code: CpuEmitter, number: Expr | None = None) -> Tile:
+    def tile(self, code: CpuEmitter, number: Expr | None = None) -> TileBounds:
         """By default, the tile that the step's function was called for."""
         position = unflatten(number or code.let("tile", self.tiles), self.parts)
         blocks, panels = map(share, position, self.parts, self.grid)
-        return Tile(blocks, panels, ceil_div(self.grid[0], self.parts[0]))
+        return TileBounds(blocks, panels, ceil_div(self.grid[0], self.parts[0]))
 
 
 @dataclass(frozen=True)

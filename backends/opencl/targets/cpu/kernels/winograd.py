@@ -42,7 +42,7 @@ from armnn_cli.backends.opencl.targets.cpu.kernels.packing import PackedWeights,
 from armnn_cli.backends.opencl.targets.cpu.kernels.product import Operand, Product
 from armnn_cli.backends.opencl.targets.cpu.kernels.staging import Band
 from armnn_cli.backends.opencl.targets.cpu.kernels.subroutines import subroutine
-from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, Tile, best_cut
+from armnn_cli.backends.opencl.targets.cpu.kernels.tiling import Sizes, TileBounds, best_cut
 from armnn_cli.backends.opencl.targets.cpu.kernels.winograd_transforms import TAPS, Transforms, both_ways
 from armnn_cli.backends.opencl.targets.cpu.processor import Processor
 
@@ -180,7 +180,7 @@ class Winograd:
         return patches, distance
 
     def _multiply(
-        self, code: CpuEmitter, patches: tuple[Buffer, int], tile: Tile, first: Expr, panel: Expr
+        self, code: CpuEmitter, patches: tuple[Buffer, int], tile: TileBounds, first: Expr, panel: Expr
     ) -> tuple[Buffer, int]:
         product, weights, width = self._product, self.weights, self._processor.lanes
         squares, channels = self._by_squares.shape[0], self._stage.input_channels
