@@ -9,7 +9,6 @@ from armnn_cli.tensor_io.spec import SampleSpec
 from armnn_cli.tensor_io.values import is_quantized
 
 _TO_SPACES = str.maketrans({**dict.fromkeys(",;:\t\n[](){}\"'\x1a\ufeff", " "), "\N{MINUS SIGN}": "-"})
-_INT64 = np.iinfo(np.int64)
 _PIECE = re.compile(r"\S.{0,16384}\S*", re.DOTALL)
 _TENSOR_NAME = re.compile(r"^(.*): ", re.MULTILINE)
 _ACCOUNTING_NEGATIVE = re.compile(r"\(\d[\d.]*\)")
@@ -50,28 +49,20 @@ def _numbers(text: str) -> np.ndarray:
     spaced = text.translate(_TO_SPACES)
     if not spaced or spaced.isspace():
         return np.empty(0, np.int64)
+    # NumPy's integer parser looks each character up in a table for ASCII, and can crash on others.
+    if not spaced.isascii() and not "".join(spaced.split()).isascii():
+        raise ValueError("a character that no number has")
     try:
-        return _integers(spaced)
+        return _loaded(spaced, np.int64)
     except ValueError:
-        return _floats(spaced.lower().replace("true", "1").replace("false", "0"))
+        return _loaded(spaced.lower().replace("true", "1").replace("false", "0"), np.float64)
 
 
-def _integers(spaced: str) -> np.ndarray:
-    """`fromstring` is NumPy's fastest parser, but it takes a lone sign for 0, and clips huge numbers."""
-    content = (spaced if spaced.isascii() else " ".join(spaced.split())).encode("ascii") + b" "
-    values, codes = np.fromstring(content, np.int64, sep=" "), np.frombuffer(content, np.uint8)
-    is_sign = (codes[:-1] == ord("-")) | (codes[:-1] == ord("+"))
-    if (
-        is_sign & (codes[1:] <= ord(" "))
-    ).any() or not _INT64.min < values.min() <= values.max() < _INT64.max:
-        return np.loadtxt([content], np.int64, comments=None, ndmin=1)
-    return values
-
-
-def _floats(spaced: str) -> np.ndarray:
+def _loaded(spaced: str, dtype: type) -> np.ndarray:
     """In pieces: NumPy reads one long line several times slower."""
-    pieces = _PIECE.findall(spaced)
-    return np.concatenate([np.loadtxt([piece], np.float64, comments=None, ndmin=1) for piece in pieces])
+    return np.concatenate(
+        [np.loadtxt([piece], dtype, comments=None, ndmin=1) for piece in _PIECE.findall(spaced)]
+    )
 
 
 class NumberParser:

@@ -18,6 +18,8 @@ from armnn_cli.tensor_io.values import OneKindOfNumber, fit_type, is_text
 log = logging.getLogger("armnn_cli")
 
 _BLOCK_BYTES = 1 << 20
+_PIPE_BYTES = 1 << 16
+"""What a pipe holds. Asking for more would only allocate it."""
 _MOST_PIECES_OF_A_LINE = 16
 _COMMENT = re.compile(r"(?<!\S)#(?![A-Z][A-Z/])(?!(?<=[^\W\d] #)[^\s,;]+[,;\t]).*")
 """Not a spreadsheet's #N/A or #DIV/0!, nor a part of a cell such as `Flat #2`."""
@@ -92,7 +94,8 @@ def _blocks_of_lines(stream: io.BufferedReader) -> Iterator[str]:
     """Whole lines, as many as have arrived: a live pipe must not be waited on for more."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), True)
     pieces: list[str] = []
-    while chunk := stream.read1(_BLOCK_BYTES):
+    size = _BLOCK_BYTES if stream.seekable() else _PIPE_BYTES
+    while chunk := stream.read1(size):
         if b"\0" in chunk:
             raise InputError(
                 "this is binary data or UTF-16; save text as UTF-8, or pass --input-format raw for raw values"

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,59 +11,38 @@ from armnn_cli.tasks.language.conventions import Tokens
 from armnn_cli.tasks.language.tokenizing import Tokenizer
 
 _BLOCK = 256
-_TAIL_BOUND = 0.25
-"""Of the best token's weight. The tokens that a draw first leaves out cannot weigh more together."""
+_BELOW_ONE = 1 - 1e-6
+"""Rounding to float32 must not carry a draw past the last token."""
+_ONES = np.ones(_BLOCK, np.float32)
 
 
 class Sampler:
     """At a temperature of 0 the likeliest token, and else a draw from the softmax of logits / temperature."""
 
     def __init__(self, temperature: float, seed: int) -> None:
-        self._temperature = min(max(temperature, 1e-30), 1e30)  # Within float32.
-        self._random = random.Random(int(seed)).random if temperature else None
+        self._sharpness = np.float32(1 / min(max(temperature, 1e-30), 1e30))
+        self._is_greedy, self._uniform = not temperature, random.Random(int(seed)).random
 
     def choose(self, logits: np.ndarray) -> int:
+        """It writes over the logits."""
         best = int(logits.argmax())
-        if not math.isfinite(highest := float(logits[best])):
+        if not math.isfinite(highest := logits[best]):
             raise ModelError(f"the model gives a logit of {highest}")
-        if self._random is None:
+        if self._is_greedy:
             return best
-        # Rejection sampling: most draws fall among the few likely tokens, and never weigh the rest.
-        reach = self._temperature * math.log(len(logits) / _TAIL_BOUND)
-        head = (logits >= highest - reach).nonzero()[0]
-        if len(head) > len(logits) // 8:
-            with np.errstate(over="ignore"):
-                return _draw(self._weights(logits, highest), self._random)
-        totals = self._weights(logits[head], highest).cumsum(dtype=np.float64)
-        mass = float(totals[-1])
-        if (point := self._random() * (mass + _TAIL_BOUND)) < mass:
-            return int(head[totals.searchsorted(point, "right")])
-        with np.errstate(over="ignore"):
-            weights = self._weights(logits, highest)
-        weights[head] = 0
-        # The bound was too generous: what the tail does not use of it is a draw among all tokens again.
-        if (
-            point - mass >= (tail := float(weights.sum()))
-            and (point := self._random() * (mass + tail)) < mass
-        ):
-            return int(head[totals.searchsorted(point, "right")])
-        return _draw(weights, self._random)
+        with np.errstate(over="ignore", under="ignore"):
+            logits -= highest
+            logits *= self._sharpness
+            weights = np.exp(logits, out=logits)
+        # A block and then a token in it: a running sum over the whole vocabulary would be slow.
+        whole = len(weights) // _BLOCK * _BLOCK
+        sums = np.vecdot(weights[:whole].reshape(-1, _BLOCK), _ONES)
+        start = self._draw(np.append(sums, weights[whole:].sum()) if whole < len(weights) else sums) * _BLOCK
+        return start + self._draw(weights[start : start + _BLOCK])
 
-    def _weights(self, logits: np.ndarray, highest: float) -> np.ndarray:
-        weights = logits - highest
-        weights /= self._temperature
-        return np.exp(weights, out=weights)
-
-
-def _draw(weights: np.ndarray, uniform: Callable[[], float]) -> int:
-    """A block and then a token in it: a running sum over the whole vocabulary would be slow."""
-
-    def among(parts: np.ndarray) -> int:
-        totals = parts.cumsum(dtype=np.float64)
-        return int(totals.searchsorted(uniform() * totals[-1], "right"))
-
-    start = among(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK))) * _BLOCK
-    return start + among(weights[start : start + _BLOCK])
+    def _draw(self, weights: np.ndarray) -> int:
+        totals = weights.cumsum()
+        return int(totals.searchsorted(self._uniform() * float(totals[-1]) * _BELOW_ONE, "right"))
 
 
 class Stops:
@@ -81,9 +60,12 @@ class Stops:
         texts.discard("")
         # They also list it after each punctuation mark, which belongs to the answer.
         self.texts = [text for text in texts if text[1:] not in texts]
+        self._initials = {text[0] for text in self.texts}
 
     def split(self, text: str) -> tuple[str, str | None]:
         """What can be shown; and what may yet become a stop, or None if there is one."""
+        if self._initials.isdisjoint(text):
+            return text, ""
         if found := [at for stop in self.texts if (at := text.find(stop)) >= 0]:
             return text[: min(found)], None
         for at in range(len(text)):

@@ -58,7 +58,9 @@ class Phase:
     def run(self, tokens: Sequence[int], start: int) -> list[np.ndarray]:
         """Fewer tokens than `size` are padded."""
         for role, array in self._inputs.items():
-            if role == "positions":
+            if self.size == 1 and role in ("positions", "tokens"):  # The quickest way, for each new token.
+                array.fill(start if role == "positions" else tokens[0])
+            elif role == "positions":
                 array.flat[:] = self._offsets + start
             elif role == "tokens":
                 array.flat[:] = [*tokens, *[0] * (self.size - len(tokens))]

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, Protocol
 
 import sentencepiece
@@ -88,15 +89,15 @@ class TextStream:
     """Text from one token at a time. A character may span tokens, and a space may depend on the last."""
 
     def __init__(self, tokenizer: Tokenizer, context: Sequence[int]) -> None:
-        self._decode, self._context = tokenizer.decode, list(context)
-        self._held: list[int] = []
+        self._decode, self._context = lru_cache(4096)(tokenizer.decode), tuple(context)
+        self._held: tuple[int, ...] = ()
 
     def add(self, token: int) -> str:
-        self._held.append(token)
+        self._held += (token,)
         text = self.held_text()
         if text.endswith("\N{REPLACEMENT CHARACTER}") and len(self._held) < _MOST_TOKENS_HELD:
             return ""
-        self._context, self._held = self._held, []
+        self._context, self._held = self._held, ()
         return text
 
     def held_text(self) -> str:
