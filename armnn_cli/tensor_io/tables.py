@@ -56,6 +56,8 @@ class TableChecker:
         """For each input, the columns that are named after it; None if they are taken in their order."""
         titled = [row for row, line in zip(above, headings, strict=True) if self.columns or line[0] != "#"]
         self.header = _trimmed(titled[-1]) if titled else []
+        if len(self.header) == len(first_row) == 1 < len(spec.tensors):
+            _refuse_one_inputs_column(self.header[0], spec)
         self._width = max(len(self.header), len(_trimmed(first_row)))
         self.row_size = sum(map(len, self.columns)) if self.columns else self._width
         if self.row_size != spec.size and not self.columns and self._misfit(len(first_row)) is None:
@@ -175,6 +177,11 @@ def _named_columns(header: Row, spec: SampleSpec) -> list[list[int]] | None:
         f"the header names some of the inputs, but has {counted(len(group), 'column')} for "
         f"{describe(tensor)}; name each column after its input, or none"
     )
+
+
+def _refuse_one_inputs_column(title: str, spec: SampleSpec) -> None:
+    if any(_columns_of(tensor, [_key(title)], spec) for tensor in spec.tensors):
+        raise InputError(f"the table has only the column '{title}', and the model takes {spec.describe()}")
 
 
 def _columns_of(tensor: Tensor, keys: Sequence[str], spec: SampleSpec) -> list[int]:

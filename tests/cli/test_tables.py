@@ -6,6 +6,7 @@ import pytest
 from tests.cli import models
 from tests.cli.helpers import fail, npy, records, run, values
 from tests.cli.models import write
+from tests.model_builder import ModelBuilder
 
 ROW = "1.5,2.5,3.5,4.5\n"
 
@@ -105,3 +106,10 @@ def test_text_files_that_would_shift_their_samples(shape, text, cause):
 def test_a_hash_in_a_cell_starts_no_comment():
     table = write("x.csv", "address,x\nFlat #2,1.5\nFlat #3,2.5 # checked\n")
     assert values(models.echo((1, 1)), table) == [[1.5], [2.5]]
+
+
+def test_one_inputs_column_does_not_fill_the_others():
+    model = ModelBuilder()
+    difference = model.op("SUB", [model.input((1, 1), name="age"), model.input((1, 1), name="income")])
+    table = write("x.csv", "income\n1.5\n2.5\n")
+    assert "only the column 'income'" in fail(models.save(model.build(difference)), table)

@@ -107,7 +107,7 @@ def test_an_extreme_value_stays_within_a_convolutions_reach(fast_math, compute):
 @pytest.mark.parametrize("filters", [3, 9])
 def test_an_extreme_value_stays_within_a_transposed_convolutions_reach(filters, compute):
     model, rng = ModelBuilder(), np.random.default_rng(0)
-    x = model.input((1, 7, 6, 5))
+    x = model.input((1, 7, 6, 14))
     kinds = [(3, 2), (4, 2), (3, 2, "VALID"), (1, 2), (7, 5)]
     data = model.build(*(transposed(model, x, rng, filters, *kind) for kind in kinds))
     assert_extremes_stay_within_reach(data, x.shape, compute)

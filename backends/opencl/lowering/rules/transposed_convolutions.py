@@ -4,6 +4,7 @@ The outputs whose positions are equal modulo the stride all meet the same taps, 
 ordinary convolution of the input with those taps alone.
 """
 
+import copy
 import math
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from itertools import groupby, product
 
 import numpy as np
 
-from armnn_cli.backends.opencl.ir.expr import Expr, apply
-from armnn_cli.backends.opencl.ir.indexing import flatten, unflatten, within
+from armnn_cli.backends.opencl.ir.expr import Expr, apply, const
+from armnn_cli.backends.opencl.ir.indexing import coordinates, flatten, unflatten, within
 from armnn_cli.backends.opencl.ir.stages import Store
 from armnn_cli.backends.opencl.lowering.builder import Builder
 from armnn_cli.backends.opencl.lowering.numerics.contraction import (
@@ -34,6 +35,7 @@ from armnn_cli.network.geometry import Slide, transposed_slides
 
 _FEW_FILTERS = 8
 _MOST_STAGES = 16
+_MOST_PRODUCTS = 64
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,10 @@ class _Phases:
             taps[phase, self._lags.index(lag)] = tap
         return taps
 
+    def terms(self, output: Expr, phase: int) -> list[tuple[int, Expr]]:
+        """The taps that add to an output of a phase, each with the input that it reads."""
+        return [(tap, output + self._steps.start - lag) for each, tap, lag in self.reaches if each == phase]
+
     def position(self, output: Expr, phase: Expr) -> Expr:
         return (output + self._steps.start) * self.forward.stride + self.first + phase - self.forward.before
 
@@ -102,12 +108,56 @@ def transposed_convolution(layer: Layer, build: Builder) -> None:
     together = len(form.initial) < _FEW_FILTERS or vertical.stride * horizontal.stride > _MOST_STAGES
     # A weight of zero would carry an infinity or a NaN to outputs that do not read it.
     allows_zeros = form.source.dtype.kind in "iu"
-    for rows, columns in product(*(_runs(axis, together, allows_zeros) for axis in (vertical, horizontal))):
+    runs = list(product(*(_runs(axis, together, allows_zeros) for axis in (vertical, horizontal))))
+    if together and len(runs) > 1 and not is_3d and _suits_overlap_add(form, vertical, horizontal):
+        _overlap_add(build, form, vertical, horizontal)
+        return
+    for rows, columns in runs:
         sweep = _sweep(build, form, planes, as_2d, rows, columns)
         if rows.reaches and columns.reaches:
             convolve(build, form, sweep)
         else:
             store_biases(build, form, sweep, rows.count * columns.count)
+
+
+def _suits_overlap_add(form: ContractionArithmetic, *axes: Slide) -> bool:
+    """The products of a pixel must be few beside the channels that each of them sums."""
+    products = math.prod(axis.taps for axis in axes) * len(form.initial)
+    is_plain = form.weights.data is not None and form.source.dtype == form.weights.dtype == np.float32
+    overlaps = all(axis.taps >= axis.stride for axis in axes)
+    return is_plain and overlaps and products <= min(_MOST_PRODUCTS, 2 * form.source.shape[-1])
+
+
+def _overlap_add(build: Builder, form: ContractionArithmetic, vertical: Slide, horizontal: Slide) -> None:
+    """For filters too few to fill a vector: one product of each pixel with all taps, added up afterwards."""
+    (batch, height, width, depth), output, filters = form.source.shape, build.layer.output, len(form.initial)
+    products = build.temporary((batch, height, width, filters, vertical.taps, horizontal.taps), np.float32)
+    channels = math.prod(products.shape[3:])
+    unbiased = copy.copy(form)
+    unbiased.initial = np.zeros_like(form.initial)
+    pointwise = FilterPass(
+        form.source,
+        batch,
+        Slide(height, height),
+        Slide(width, width),
+        lambda values, _: values.reshape(channels, 1, 1, depth),
+        lambda total, pixel, channel: build.store(products, pixel * channels + channel, total),
+    )
+    convolve(build, unbiased, pointwise)
+
+    rows, columns = (_Phases(axis, 0, axis.stride) for axis in (vertical, horizontal))
+    image, y, x = at = coordinates((batch, rows.slide.output, columns.slide.output))
+    stores = []
+    for y_phase, x_phase, filter in product(range(rows.count), range(columns.count), range(filters)):
+        total = const(float(form.initial[filter]))
+        for (down, row), (across, column) in product(rows.terms(y, y_phase), columns.terms(x, x_phase)):
+            inside = within(row, height) & within(column, width)
+            total += build.read(products, (image, row, column, filter, down, across), inside)
+        row, column = rows.position(y, const(y_phase)), columns.position(x, const(x_phase))
+        index = flatten((image, row, column, filter), output.shape)
+        inside = within(row, output.shape[1]) & within(column, output.shape[2])
+        stores.append(build.store(output, index, form.finish(total, image, const(filter)), inside))
+    build.map(at, *stores)
 
 
 def _planes(build: Builder, form: ContractionArithmetic, deep: Slide) -> Tensor:
