@@ -93,7 +93,7 @@ class Ports:
         self.by_name |= {tensor.name: tensor for tensor in self.tensors}
 
     def positions(self, names: Sequence[str]) -> list[int]:
-        """Of the named ones; of all, if none is named."""
+        """The positions of the named tensors, or of all if there are no names."""
         for name in names:
             if name not in self.by_name:
                 known = ", ".join(f"'{tensor.name}'" for tensor in self.tensors)

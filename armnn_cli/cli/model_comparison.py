@@ -149,7 +149,7 @@ class _PairReader:
                 yield sample, self._comparer.for_original(sample.arrays)
 
     def _agree(self, arrays: Arrays, their_arrays: Arrays) -> bool:
-        """Not so if whole numbers were stored values to one model, and real ones to the other."""
+        """They differ if whole numbers were stored values to one model, and real ones to the other."""
         return all(map(np.array_equal, arrays, self._comparer.for_model(their_arrays)))
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import count
 from typing import Any
 
 from armnn_cli.errors import ArmnnError, InputError, UnsupportedError
@@ -47,9 +48,10 @@ def _as_in_generation(session: Session) -> list[Phase]:
 
     options = asdict(session.options) | {"compute": [backend.id for backend in session.backends]}
     decoder = Decoder(session.network.file, 0, options | {"save_cached_network": False})
-    prefill = decoder.chunks([-1] * max(min(PROMPT_TOKENS, decoder.capacity - 1), 1))[0]  # No pad tokens.
-    decoder.prefill([0] * max(min(prefill.size, decoder.capacity - 1), 0))
-    decoder.step(0)
+    token = next(each for each in count() if each not in decoder.pad_tokens)
+    prefill = decoder.chunks([token] * max(min(PROMPT_TOKENS, decoder.capacity - 1), 1))[0]
+    decoder.prefill([token] * max(min(prefill.size, decoder.capacity - 1), 0))
+    decoder.step(token)
     phases = dict.fromkeys((prefill, decoder.decode))
     return [(phase.name, phase.session, phase.arrays, phase.size) for phase in phases]
 

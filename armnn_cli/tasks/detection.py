@@ -11,7 +11,7 @@ from armnn_cli.network import Graph, Tensor
 from armnn_cli.parsers.metadata import Role, TensorMetadata
 from armnn_cli.tasks.findings import best_first, in_picture
 from armnn_cli.tensor_io.layout import picture_layout
-from armnn_cli.tensor_io.spec import PicturePlacement
+from armnn_cli.tensor_io.spec import Arrays, PicturePlacement
 from armnn_cli.tensor_io.values import real_values
 
 _POST_PROCESS = "TFLite_Detection_PostProcess"
@@ -36,13 +36,9 @@ class Detector(Protocol):
     def class_count(self) -> int | None: ...
 
     def detect(
-        self,
-        inputs: Sequence[np.ndarray],
-        outputs: Sequence[np.ndarray],
-        placement: PicturePlacement,
-        least: float | None,
+        self, inputs: Arrays, outputs: Arrays, placement: PicturePlacement, least: float | None
     ) -> Detections:
-        """It may leave out those that score below `least`."""
+        """Objects that score below `least` may be left out."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +54,7 @@ class BoxOutputs:
         return self.positions["classes"]
 
     def detect(
-        self,
-        inputs: Sequence[np.ndarray],
-        outputs: Sequence[np.ndarray],
-        placement: PicturePlacement,
-        least: float | None,
+        self, inputs: Arrays, outputs: Arrays, placement: PicturePlacement, least: float | None
     ) -> Detections:
         values = {
             role: real_values(outputs[position], self.tensors[position]).ravel()
@@ -90,7 +82,7 @@ def corners(boxes: np.ndarray, fields: Sequence[str]) -> np.ndarray:
 
 
 def input_sides(inputs: Sequence[np.ndarray]) -> list[int]:
-    """What divides corners in pixels to give shares."""
+    """The input's height and width, twice: the divisors that turn a box's pixels into shares."""
     layout = picture_layout(max(inputs, key=np.size).shape) if inputs else None
     if layout is None:
         raise InputError("the detector's boxes are in pixels, but its input is not one picture")

@@ -196,7 +196,7 @@ class Recognizer:
         if self._activation:
             raise InputError("--scores is for classifiers and masks; a detector's scores are final")
         labels, count = self._labels(self.position), self.detector and self.detector.class_count
-        # A model that was tuned from a larger one keeps its head, and its metadata names the classes in use.
+        # A fine-tuned model may keep its original's class count, while its metadata names only those in use.
         if (
             not count
             or len(labels.names) == len(self._readable_metadata.outputs[self.position].labels) < count

@@ -31,7 +31,7 @@ class Scores:
 
     tensor: Tensor
     layer: Layer | None
-    """The one that computes it."""
+    """The layer that computes the output."""
     labels: Labels
     activation: Activation | None
     channels_first: bool

@@ -10,7 +10,7 @@ from armnn_cli.network import Tensor
 from armnn_cli.tasks.detection import Detections, corners, input_sides
 from armnn_cli.tasks.findings import best_first, in_picture
 from armnn_cli.tensor_io.layout import picture_layout
-from armnn_cli.tensor_io.spec import PicturePlacement, describe
+from armnn_cli.tensor_io.spec import Arrays, PicturePlacement, describe
 from armnn_cli.tensor_io.values import real_values
 
 _LEAST_SCORE = 0.25
@@ -30,11 +30,7 @@ class YoloHead:
 
     @np.errstate(invalid="ignore")
     def detect(
-        self,
-        inputs: Sequence[np.ndarray],
-        outputs: Sequence[np.ndarray],
-        placement: PicturePlacement,
-        least: float | None,
+        self, inputs: Arrays, outputs: Arrays, placement: PicturePlacement, least: float | None
     ) -> Detections:
         least = _LEAST_SCORE if least is None else least
         rows, is_finished = self._rows(outputs[0])

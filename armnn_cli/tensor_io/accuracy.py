@@ -105,7 +105,7 @@ class Accuracy:
             raise InputError(f"{self._path}: expected a class on every line, or a file name and a class")
 
     def _titled_rows(self, lines: list[str]) -> tuple[str, list[_Row]] | None:
-        """Of a table whose header tells which columns hold the files and the classes."""
+        """The class column's title and the rows, if a header names the columns of files and classes."""
         table = list(table_rows(lines).items())
         titles = list(map(title_key, table[0][1])) if table else []
         files, classes = (

@@ -103,7 +103,7 @@ def _stored(window: np.ndarray, tensor: Tensor, spec: SampleSpec) -> np.ndarray:
 
 
 def _takes_pcm(tensor: Tensor, spec: SampleSpec) -> bool:
-    """As its stored values. Other inputs take -1..1 as their real ones."""
+    """Whether the tensor stores 16-bit PCM as it is. Other tensors take real values in -1..1."""
     if tensor.dtype.kind in "iu" and not is_quantized(tensor):
         if tensor.dtype.kind == "u" or tensor.dtype.itemsize == 1:
             raise AskForOption(f"16-bit PCM does not fit {describe(tensor)}; scale it with --normalize")

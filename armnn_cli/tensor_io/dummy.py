@@ -52,7 +52,7 @@ def random_values(graph: Graph, tensors: Sequence[Tensor], seed: int) -> Arrays:
 
 
 def rate_inputs(graph: Graph, tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Those that hold a sound's sample rate, going by their use or their name."""
+    """The inputs that hold a sound's sample rate, going by their use or their name."""
     return [
         tensor
         for tensor, source in zip(tensors, graph.inputs, strict=True)

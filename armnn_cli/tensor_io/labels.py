@@ -132,7 +132,7 @@ def _from_class_map(lines: list[str], is_sheet: bool) -> list[str] | None:
 
 
 def _count_classes(numbers: list[int]) -> bool:
-    """They start at 0 or 1, with no repeats and few gaps. Those of `20 km/h` and `30 km/h` do not."""
+    """Class numbers start at 0 or 1, with no repeats and few gaps, unlike `20 km/h` and `30 km/h`."""
     return min(numbers) <= 1 and len(set(numbers)) == len(numbers) and max(numbers) <= 2 * len(numbers)
 
 

@@ -17,7 +17,7 @@ Arrays = list[np.ndarray]
 Normalization = tuple[tuple[float, ...], tuple[float, ...]]
 """Means and standard deviations: one of each, or one for each channel."""
 WholeNumbers = Literal["real", "stored", "as written"] | None
-"""What they are to a quantized tensor. As written, 1 is stored and 1.0 is real. With None, readers ask."""
+"""What whole numbers mean to a quantized tensor. `as written`: 1 is stored, 1.0 is real. None: ask."""
 
 
 class AskForOption(InputError):
@@ -71,7 +71,7 @@ class SampleSpec:
     asks_about_state: bool = False
     """The model keeps state, and the user has not said whether the samples of an array share it."""
     unsized: Collection[Tensor] = ()
-    """Those whose shapes hold a placeholder for a free size."""
+    """The tensors whose shapes hold a placeholder for a free size."""
     resize: str | None = None
     """By default as the metadata says, or else a stretch."""
     normalize: Normalization | None = None
@@ -79,7 +79,7 @@ class SampleSpec:
     sample_rate: int | None = None
     """The rate that the model expects."""
     rate_inputs: Collection[Tensor] = ()
-    """Those that tell the model a sound's sample rate."""
+    """The inputs that tell the model a sound's sample rate."""
     metadata: Callable[[Tensor], TensorMetadata] = lambda tensor: TensorMetadata()
     """Asked only when it is needed, so that damaged metadata stops nothing else."""
 
@@ -97,7 +97,7 @@ class SampleSpec:
         )
 
     def require_sizes(self) -> None:
-        """For data that has no shape of its own."""
+        """Ask for `-s` if a size is free. Called for data that has no shape of its own."""
         if unsized := [tensor for tensor in self.tensors if tensor in self.unsized]:
             raise ask_for_shape(unsized[0])
 

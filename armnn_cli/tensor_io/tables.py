@@ -70,7 +70,7 @@ class TableChecker:
 
     @property
     def may_be_wrapped(self) -> bool:
-        """As one sample. It is not, if its cells have names or each of its rows has room for a sample."""
+        """Whether the rows may be one wrapped sample: not if cells have names, or each row holds a sample."""
         return not self._has_named_cells and not 1 < self._full_rows == self.rows
 
     def check(self, block: str, first_line: int) -> str:

@@ -1,5 +1,8 @@
 """Tokens a second in --benchmark."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.cli.helpers import records, succeed
@@ -33,3 +36,9 @@ def test_the_text_has_them_too(tmp_path):
 def test_other_models_have_none(tmp_path):
     (record,) = records(models.saved(tmp_path, models.convolutional()), "--benchmark", "-I", 3)
     assert "tokens_per_s" not in record
+
+
+def test_it_needs_no_text_extra(tmp_path):
+    script = "import sys; sys.modules['tokenizers'] = None; from armnn_cli.cli import main; main()"
+    command = [sys.executable, "-c", script, saved(tmp_path), "--benchmark", "-I", "1", "-c", "CpuRef"]
+    assert "tokens/s" in subprocess.run(command, capture_output=True, text=True).stdout

@@ -16,9 +16,9 @@ from armnn_cli.profiling.model_comparison.weights import rescaled_input
 
 SUSPECTS, TRIED = 5, 20
 MOST_DAMPING_DB = 30
-"""An output that is saturated on the inputs tried hides even a ruined layer."""
+"""How much a small effect can excuse: an output that is saturated hides even a ruined layer."""
 HARMLESS_DB = 100
-"""About what the order of a float32 sum makes."""
+"""About the error that reordering a float32 sum makes."""
 DEFECT_DB = 20
 """A defect can be mended, so it ranks before an ordinary loss that is this much greater."""
 MOST_GROWTH = 4
@@ -29,7 +29,7 @@ Defects = Mapping[LayerSums, float]
 
 
 def likely_suspects(layers: Iterable[LayerSums], defects: Defects) -> list[LayerSums]:
-    """By their own error, and by any defect."""
+    """The layers whose effect is worth measuring, going by their own error and any defect."""
     erring = [sums for sums in layers if sums.own.noise and _own_db(sums) < HARMLESS_DB]
     return heapq.nsmallest(TRIED, erring, key=lambda sums: _own_db(sums) - _defect_db(defects.get(sums)))
 
@@ -37,7 +37,7 @@ def likely_suspects(layers: Iterable[LayerSums], defects: Defects) -> list[Layer
 def suspects(
     likely: Iterable[LayerSums], defects: Defects, rescalers: Mapping[LayerSums, LayerSums]
 ) -> list[LayerSums]:
-    """The effect on the outputs counts as much as the own error. It comes from a few inputs only."""
+    """Worst first. The effect counts only as much as the own error, since it comes from few inputs."""
 
     def rank(sums: LayerSums) -> float:
         own_db, effect_db = _own_db(sums), sums.effect_db

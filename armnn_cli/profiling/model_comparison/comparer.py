@@ -36,7 +36,7 @@ BACKEND = "CpuRef"
 SHAPES_KEPT = 4
 
 Members = dict[LayerSums, LayerPair | Tensor]
-"""What each of the sums is about, in the graphs for one set of input shapes."""
+"""The layer or input that each of the sums measures, in the graphs for one set of input shapes."""
 
 
 class ModelComparer:
@@ -149,7 +149,7 @@ class ModelComparer:
         )
 
     def _align(self, shapes: Sequence[Shape], their_shapes: Sequence[Shape]) -> tuple[Lockstep, Members]:
-        """The sums last from one set of shapes to the next, so they go by the file's numbers."""
+        """Pair the layers for these shapes. Sums are keyed by operator number, so all shapes share them."""
         lockstep = Lockstep(
             LayerRunner(self.model, shapes), LayerRunner(self.original, their_shapes), self.input_pairs
         )

@@ -39,7 +39,7 @@ class LayerSums:
     input_rounding: ErrorSum = field(default_factory=ErrorSum)
     """The part of `own` that comes from rounding a float input for integer weights."""
     effect: Effect = field(default_factory=dict)
-    """Empty unless it was put on trial."""
+    """What this layer's error alone does to the outputs. Measured only for likely suspects."""
 
     def __post_init__(self) -> None:
         scales = self.tensor.quantization
@@ -104,7 +104,7 @@ def _add_results(error: ErrorSum, twins: dict[Tensor, Tensor], ours: Values, the
 
 
 def _only_rearranges(pair: LayerPair) -> bool:
-    """Then it has no error of its own, and a transformer has hundreds of these."""
+    """Such a layer has no error of its own, and skipping a transformer's hundreds saves time."""
     layer = pair.layer
     is_single = all(segment and len(segment.layers) == 1 for segment in (pair.ours, pair.theirs))
     return is_single and layer.op in _REARRANGING_OPS and stored_alike(layer.inputs[0], layer.output)

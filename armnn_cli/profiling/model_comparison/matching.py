@@ -71,7 +71,7 @@ class _Flow:
         return self._sources.get(tensor, tensor)
 
     def readers(self, tensor: Tensor | None) -> list[Layer]:
-        """Of None, the layers that read only constants."""
+        """The layers that read a tensor. For None, those that read only constants."""
         return self._readers.get(tensor and self.source(tensor), [])
 
 

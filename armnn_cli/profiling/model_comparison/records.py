@@ -24,7 +24,7 @@ class OutputError:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LayerError:
-    """Of a layer, or of a quantized input, whose `main` is of the type INPUT."""
+    """The errors of a layer, or of a quantized input, whose `main` is of the type INPUT."""
 
     name: str
     module: ModulePath
@@ -43,7 +43,7 @@ class LayerError:
     range_used: float | None
     weights_sqnr_db: float | None
     cause: Cause | None
-    """The main one of its own error."""
+    """The main cause of its own error."""
     explanation: str
 
     @property
@@ -65,7 +65,7 @@ class ModelComparison:
     original: str
     samples: int
     inputs: list[LayerError]
-    """The quantized ones."""
+    """Only quantized inputs are listed."""
     layers: list[LayerError]
     """In run order."""
     outputs: list[OutputError]

@@ -13,11 +13,11 @@ from armnn_cli.profiling.model_comparison.sums import OutputSum
 
 MAX_SAMPLES = 8
 BUDGET = 1 << 34
-"""Of MACs in one run through all the samples that are tried. A byte that is moved counts as several."""
+"""The most MACs for one run through all the kept samples. A byte that is moved counts as several."""
 MACS_PER_BYTE = 16
 
 Effect = dict[Tensor, OutputSum]
-"""For each of the original's outputs."""
+"""The error at each of the original's outputs."""
 
 
 def affordable_samples(lockstep: Lockstep) -> int:
@@ -32,11 +32,11 @@ class EffectTrial:
 
     lockstep: Lockstep
     inputs: Values
-    """The model's quantized ones."""
+    """The model's quantized inputs."""
     given: Values
     """The original's inputs, and what it has read from its state."""
     outputs: Values
-    """The original's."""
+    """The original's outputs."""
 
     @classmethod
     def of(cls, lockstep: Lockstep, inputs: Values, theirs: Values) -> "EffectTrial":
@@ -51,7 +51,7 @@ class EffectTrial:
         )
 
     def add_effects(self, effects: Mapping[LayerPair | Tensor, Effect]) -> None:
-        """Of these layers and inputs of the model."""
+        """Measure the effect of each of these layers and inputs of the model on this sample."""
         original, twins = self.lockstep.original, self.lockstep.twins
         due: dict[int, list[LayerPair | Tensor]] = {}
         kept: set[Tensor] = set()

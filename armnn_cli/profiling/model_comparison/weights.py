@@ -18,7 +18,7 @@ SCALE_TOLERANCE = 0.02
 LEAST_LIKENESS = 0.5
 """Constants with a smaller cosine have nothing to do with each other."""
 _SOURCE_POSITIONS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 0, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 2}
-"""Of the layers whose bias is added to a sum of integers, and so is on that sum's scale."""
+"""Which operand is the input, in layers whose bias is added to a sum of integers, on that sum's scale."""
 
 
 @dataclass
@@ -34,7 +34,7 @@ class ConstantError(ErrorSum):
 
 
 def constant_errors(layer: Layer, other: Layer) -> tuple[ConstantError, ConstantError]:
-    """Of the weights, and of the biases."""
+    """The error of the weights, and that of the biases."""
     weights, biases = ConstantError(), ConstantError()
     for ours, theirs in _paired_constants(layer, other):
         # A lone number, such as the epsilon of a norm, may well be rounded to zero.

@@ -58,12 +58,12 @@ class Stops:
                 self.tokens.add(tokens[0])
             texts.add(stop if isinstance(stop, str) else tokenizer.decode(stop))
         texts.discard("")
-        # They also list it after each punctuation mark, which belongs to the answer.
+        # Exporters also list each stop with a punctuation mark before it, which belongs to the answer.
         self.texts = [text for text in texts if text[1:] not in texts]
         self._initials = {text[0] for text in self.texts}
 
     def split(self, text: str) -> tuple[str, str | None]:
-        """What can be shown; and what may yet become a stop, or None if there is one."""
+        """The text that can be shown, and its end that may yet become a stop. That is None after a stop."""
         if self._initials.isdisjoint(text):
             return text, ""
         if found := [at for stop in self.texts if (at := text.find(stop)) >= 0]:

@@ -25,9 +25,9 @@ _ROLES = {
     "embeddings": "embedder",
     "per_layer_embeddings": "per_layer_embedder",
 }
-"""Of the inputs, by the exporters' names. The last two are the names of other models in the bundle."""
+"""What each input is for, by the exporters' names. An embedder is another model in the bundle."""
 _HIDDEN_SHARE = 0.7
-"""Of the lowest float, for a position that is masked. The rest leaves room for the score that is added."""
+"""A masked position gets this share of the lowest float, so that adding a score cannot overflow."""
 _MOST_PADDING_PER_TOKEN = 32
 
 
@@ -109,16 +109,16 @@ class Decoder:
             if name.startswith("prefill") and _ROLES.get(key) == "positions" and tensor.size
         }
         prefills = (session.network.signatures[name] for name in self._chunk_names.values())
-        self._pad_tokens = {
+        self.pad_tokens = {
             token for each in prefills for token in _pad_tokens(session.network.graphs[each.graph])
         }
         self.prefills: dict[int, Phase] = {}
         """Those that have been needed, by their size."""
 
     def chunks(self, tokens: Sequence[int]) -> list[Phase]:
-        """What takes in these tokens from the start, in order. They are compiled when first needed."""
+        """The phases that take in these tokens, in order. Each is compiled when it is first needed."""
         # A prefill would keep its pad token out of a recurrent state, so `decode` takes that one.
-        ends = [at for at, token in enumerate(tokens) if token in self._pad_tokens and not self._may_pad]
+        ends = [at for at, token in enumerate(tokens) if token in self.pad_tokens and not self._may_pad]
         ends.append(len(tokens))
         phases, done = [], 0
         while done < len(tokens):
@@ -170,7 +170,7 @@ def _pad_tokens(prefill: Graph) -> Iterator[int]:
 
 
 def _mask_values(mask: Tensor) -> tuple[Any, Any]:
-    """For a position that is shown, and for one that is hidden."""
+    """The mask's value for a position that is shown, and for one that is hidden."""
     if mask.dtype.kind == "b":
         return True, False
     if mask.dtype.kind in "iu":
