@@ -1,6 +1,7 @@
 """What the command does, from its settings to its last result."""
 
 import json
+import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -126,6 +127,10 @@ def _check_destinations(settings: Settings, writer: FileWriter) -> None:
         paths.append(settings.tuning_path)
     for path in paths:
         writer.check(path)
+    results = {os.path.realpath(name) for name in settings.output_files}
+    for name in filter(None, [settings.draw, *settings.profile_outputs]):
+        if os.path.realpath(name) in results:
+            raise InputError(f"{name} is also a file of -w, so one of the two would be lost")
 
 
 def _note_idle_options(session: Session) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cli.errors import InputError
-from armnn_cli.network import Tensor
+from armnn_cli.network import Shape, Tensor
 from armnn_cli.tasks.detection import Detections, corners, input_sides
 from armnn_cli.tasks.findings import best_first, in_picture
 from armnn_cli.tensor_io.layout import picture_layout
@@ -33,7 +33,7 @@ class YoloHead:
         self, inputs: Arrays, outputs: Arrays, placement: PicturePlacement, least: float | None
     ) -> Detections:
         least = _LEAST_SCORE if least is None else least
-        rows, is_finished = self._rows(outputs[0])
+        rows, is_finished = self._rows(outputs[0], inputs)
         # Only the best score of each row is turned into a real value: most rows are dropped.
         scores = real_values(rows[:, 4] if is_finished else rows[:, 4:].max(axis=1), self.tensor)
         fields = (
@@ -53,18 +53,27 @@ class YoloHead:
         kept = kept[chosen]
         return Detections(classes[chosen], scores[kept], in_picture(boxes[kept], placement).clip(0, 1))
 
-    def _rows(self, output: np.ndarray) -> tuple[np.ndarray, bool]:
+    def _rows(self, output: np.ndarray, inputs: Arrays) -> tuple[np.ndarray, bool]:
         """A row for each box, and whether it is finished: its corners, its score and its class."""
         width = 4 + self.class_count
         if output.ndim == 3 and len(output) == 1:
             if output.shape[1] == width and not self.end_to_end:
                 return output[0].T, False
-            if output.shape[2] == 6 and (self.end_to_end is not False or width != 6):
+            if output.shape[2] == 6 and (width != 6 or self._is_finished(output[0], inputs)):
                 return output[0], True
             if output.shape[2] == width:
                 return output[0], False
         came = describe(Tensor(self.tensor.name, output.dtype, output.shape))
         raise InputError(f"expected a YOLO head of shape [1,{width},N] or [1,N,6], got {came}")
+
+    def _is_finished(self, rows: np.ndarray, inputs: Arrays) -> bool:
+        """With two classes both kinds have six columns. A raw head has a row for each cell of its grids."""
+        if self.end_to_end is not None:
+            return self.end_to_end
+        if len(rows) != _cell_count(inputs[0].shape):
+            return True
+        classes = real_values(rows[:, 5], self.tensor)
+        return len(rows) <= _MOST_DETECTIONS and bool((np.abs(classes - np.rint(classes)) < 0.01).all())
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -87,6 +96,10 @@ def suppress_overlaps(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def has_raw_head(inputs: Sequence[Tensor], outputs: Sequence[Tensor], class_count: int) -> bool:
     """For an export that has lost its metadata: a box and these classes for each cell of the three grids."""
-    layout = picture_layout(inputs[0].shape) if len(inputs) == len(outputs) == 1 else None
-    cells = sum((layout.height // stride) * (layout.width // stride) for stride in _STRIDES) if layout else 0
+    cells = _cell_count(inputs[0].shape) if len(inputs) == len(outputs) == 1 else 0
     return bool(cells and class_count) and outputs[0].shape == (1, 4 + class_count, cells)
+
+
+def _cell_count(picture: Shape) -> int:
+    layout = picture_layout(picture)
+    return sum((layout.height // stride) * (layout.width // stride) for stride in _STRIDES) if layout else 0

@@ -171,3 +171,9 @@ def test_from_python(photo):
     assert [found.label for found in result.findings] == LABELS[:2]
     assert result.findings[0].box == (0.25, 0.25, 0.75, 0.75)
     assert result.draw().size == (400, 200)
+
+
+@pytest.mark.parametrize("rows", [RAW, FINISHED], ids=["raw", "finished"])
+def test_six_columns_for_each_cell_may_be_either_head(photo, rows):
+    output = np.pad(rows, ((0, 21 - len(rows)), (0, 0)))[np.newaxis]
+    assert_the_three_are_found(records(exported(giving(output).build()), photo)[0]["detections"])

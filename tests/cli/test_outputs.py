@@ -203,3 +203,8 @@ def test_a_bright_picture_from_tanh_keeps_its_scale():
     name = models.save(model.build(model.op("TANH", [model.input((1, 1, 2, 1))])))
     succeed(name, "-", "-w", "y.png", stdin="0.01 9")
     assert np.asarray(Image.open("y.png")).tolist() == [[129, 255]]
+
+
+@pytest.mark.parametrize(("option", "name"), [("--profile-output", "y.json"), ("--draw", "{index}.png")])
+def test_two_options_do_not_write_one_file(option, name):
+    assert "would be lost" in fail(models.echo(), "-", "-w", f"./{name}", option, name, stdin="1 2 3 4")
