@@ -2,12 +2,14 @@
 
 import tracemalloc
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import armnn_cli
 from armnn_cli.network.quantization import dequantize, quantize
+from armnn_cli.profiling.model_comparison import blame
 from tests.model_builder import ModelBuilder, constant, tensor
 from tests.model_comparison import forms
 from tests.model_comparison.forms import LAYERS, PRODUCTS, SAMPLES, DenseOnly, Float, Int8, by_name, compare
@@ -215,3 +217,9 @@ def test_memory_does_not_grow_with_the_inputs():
         return most
 
     assert peak(100) < 1.2 * peak(10)
+
+
+def test_a_layer_that_ruins_the_output_ranks_before_a_defect_that_does_not():
+    ruinous = Mock(own=Mock(sqnr_db=15), effect_db=3)
+    defective = Mock(own=Mock(sqnr_db=10), effect_db=37)
+    assert blame.suspects([defective, ruinous], {defective: 3}, {}) == [ruinous, defective]

@@ -14,13 +14,15 @@ from armnn_cli.profiling.model_comparison.layer_sums import LayerSums
 from armnn_cli.profiling.model_comparison.sums import ErrorSum
 from armnn_cli.profiling.model_comparison.weights import rescaled_input
 
-SUSPECTS, TRIED = 5, 20
+SUSPECTS, TRIED, DEFECTS_TRIED = 5, 20, 5
 MOST_DAMPING_DB = 30
 """How much a small effect can excuse: an output that is saturated hides even a ruined layer."""
 HARMLESS_DB = 100
 """About the error that reordering a float32 sum makes."""
 DEFECT_DB = 20
 """A defect can be mended, so it ranks before an ordinary loss that is this much greater."""
+RUINOUS_DB = 12
+"""A layer that alone takes an output this low ranks as a defect does, whatever the cause."""
 MOST_GROWTH = 4
 """A layer whose range is within this factor of an input's has inherited it."""
 _POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
@@ -31,7 +33,12 @@ Defects = Mapping[LayerSums, float]
 def likely_suspects(layers: Iterable[LayerSums], defects: Defects) -> list[LayerSums]:
     """The layers whose effect is worth measuring, going by their own error and any defect."""
     erring = [sums for sums in layers if sums.own.noise and _own_db(sums) < HARMLESS_DB]
-    return heapq.nsmallest(TRIED, erring, key=lambda sums: _own_db(sums) - _defect_db(defects.get(sums)))
+    defective = heapq.nsmallest(
+        DEFECTS_TRIED,
+        filter(defects.__contains__, erring),
+        key=lambda sums: _own_db(sums) - _defect_db(defects[sums]),
+    )
+    return list(dict.fromkeys([*heapq.nsmallest(TRIED, erring, key=_own_db), *defective]))
 
 
 def suspects(
@@ -43,7 +50,8 @@ def suspects(
         own_db, effect_db = _own_db(sums), sums.effect_db
         if effect_db is None:
             effect_db = math.inf if sums.effect else own_db
-        return (own_db + min(effect_db, own_db + MOST_DAMPING_DB)) / 2 - _defect_db(defects.get(sums))
+        factor = defects.get(sums, 1 if effect_db < RUINOUS_DB else None)
+        return (own_db + min(effect_db, own_db + MOST_DAMPING_DB)) / 2 - _defect_db(factor)
 
     ranked = (rescalers.get(sums, sums) for sums in sorted(likely, key=rank))
     return list(dict.fromkeys(ranked))[:SUSPECTS]

@@ -81,5 +81,10 @@ class EffectTrial:
         alone = self.lockstep.run_alone(suspect, theirs)
         for tensor, twin in suspect.results.items():
             if alone.results[tensor].shape == alone.expected[twin].shape == theirs[twin].shape:
-                error = as_float32(alone.results[tensor], tensor) - as_float32(alone.expected[twin], twin)
+                expected = as_float32(alone.expected[twin], twin)
+                # An input that was rounded to 0 can make the original's layer infinite, as in RSQRT.
+                with np.errstate(invalid="ignore"):
+                    error = np.where(
+                        np.isfinite(expected), as_float32(alone.results[tensor], tensor) - expected, 0
+                    )
                 yield twin, converted(np.asarray(as_float32(theirs[twin], twin) + error), FLOAT, twin)
