@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -44,26 +45,29 @@ def pytorch(model: bytes, inputs: list[np.ndarray], half: bool) -> Iterator[Run]
 
     from benchmarks.pytorch_network import network_function
 
+    eager = network_function(model, torch.float16 if half else torch.float32)
+    return (pytorch_graph(eager, inputs[0], compiled) for compiled in (False, True))
+
+
+def pytorch_graph(eager: Callable[..., Any], given: np.ndarray, compiled: bool) -> Run:
+    import torch
+
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     torch.compiler.reset()
-    eager = network_function(model, torch.float16 if half else torch.float32)
+    function = torch.compile(eager, dynamic=False) if compiled else eager
+    pinned_input = torch.tensor(given).pin_memory()
+    device_input, replay = pinned_input.cuda(), torch.cuda.CUDAGraph()
+    for _ in range(3):  # Compiling and cuDNN's search cannot happen while a graph is recorded.
+        function(device_input)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(replay):
+        device_output = function(device_input)
+    pinned_output = device_output.cpu().pin_memory()
 
-    def runner(function: Callable[[torch.Tensor], torch.Tensor]) -> Run:
-        pinned_input = torch.tensor(inputs[0]).pin_memory()
-        device_input, replay = pinned_input.cuda(), torch.cuda.CUDAGraph()
-        for _ in range(3):  # Compiling and cuDNN's search cannot happen while a graph is recorded.
-            function(device_input)
-        torch.cuda.synchronize()
-        with torch.cuda.graph(replay):
-            device_output = function(device_input)
-        pinned_output = device_output.cpu().pin_memory()
+    def run(owner_of_the_weights: object = function) -> list[np.ndarray]:
+        device_input.copy_(pinned_input, non_blocking=True)
+        replay.replay()
+        return [pinned_output.copy_(device_output).numpy()]
 
-        def run(owner_of_the_weights: object = function) -> list[np.ndarray]:
-            device_input.copy_(pinned_input, non_blocking=True)
-            replay.replay()
-            return [pinned_output.copy_(device_output).numpy()]
-
-        return run
-
-    return map(runner, (eager, torch.compile(eager, dynamic=False)))
+    return run

@@ -23,6 +23,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cli
 from armnn_cli.backends.opencl.targets.gpu.nvidia.target import NvidiaTarget
+from benchmarks.convolution_networks import NETWORKS, model_bytes
 from benchmarks.gpu_peers import Run, litert_gpu, pytorch
 
 Inputs = list[np.ndarray]
@@ -139,7 +140,7 @@ def errors(model: bytes, peers: list[str]) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
+    parser.add_argument("models", nargs="+", metavar="MODEL", help=f"files, or of {', '.join(NETWORKS)}")
     parser.add_argument("--peer", action="append", choices=PEERS, help="by default CpuAcc and XNNPACK")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.15, help="for each peer in each round")
@@ -152,12 +153,13 @@ def main() -> None:
 
     show("model", [*peers, *(f"/ {peer}" for peer in peers[1:])])
     ratios = []
-    for path in args.models:
-        times = compare(path.read_bytes(), peers, args.rounds, args.seconds)
+    for name in args.models:
+        model = model_bytes(name)
+        times = compare(model, peers, args.rounds, args.seconds)
         ratios.append([ms / times[0] for ms in times[1:]])
-        show(path.stem, [*(f"{ms:.4g}" for ms in times), *(f"{ratio:.2f}x" for ratio in ratios[-1])])
+        show(Path(name).stem, [*(f"{ms:.4g}" for ms in times), *(f"{ratio:.2f}x" for ratio in ratios[-1])])
         if args.errors:
-            show("  relative L2 error", [f"{error:.1e}" for error in errors(path.read_bytes(), peers)])
+            show("  relative L2 error", [f"{error:.1e}" for error in errors(model, peers)])
     means = np.exp(np.nanmean(np.log(ratios), axis=0))
     show("geometric mean", [*[""] * len(peers), *(f"{mean:.2f}x" for mean in means)])
 

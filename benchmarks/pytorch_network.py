@@ -59,6 +59,15 @@ def _function(layer: Layer) -> Function:
     options = layer.options
     if layer.op in ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D"):
         return _sliding(layer)
+    if layer.op == "TRANSPOSE_CONV":
+        strides = (options["stride_h"], options["stride_w"])
+        if layer.inputs[1].shape[1:3] != strides:
+            raise RuntimeError("the PyTorch baseline's TRANSPOSE_CONV has windows that do not overlap")
+        return lambda _, weights, x, bias: functional.conv_transpose2d(
+            x.permute(0, 3, 1, 2), weights, bias, strides
+        ).permute(0, 2, 3, 1)
+    if layer.op == "CONCATENATION":
+        return lambda *parts: torch.cat(parts, options["axis"])
     if layer.op == "MEAN":
         return lambda x, axes: x.mean(axes, keepdim=options["keep_dims"])
     if layer.op == "BATCH_MATMUL":
@@ -74,7 +83,7 @@ def _constant(layer: Layer, tensor: Tensor, dtype: torch.dtype) -> Any:
     if tensor.dtype.kind == "i":
         return tensor.data.tolist()
     values = torch.tensor(tensor.data).to("cuda", dtype)
-    if layer.op.endswith("CONV_2D") and tensor is layer.inputs[1]:
+    if layer.op.endswith(("CONV_2D", "TRANSPOSE_CONV")) and tensor is layer.inputs[1]:
         order = (0, 3, 1, 2) if layer.op == "CONV_2D" else (3, 0, 1, 2)
         return values.permute(order).contiguous(memory_format=torch.channels_last)
     return values

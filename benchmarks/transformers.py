@@ -1,10 +1,11 @@
-"""Time transformers on our backends and on LiteRT with XNNPACK, in one run.
+"""Time transformers on our backends and on LiteRT with XNNPACK or on PyTorch, in one run.
 
-    python -m benchmarks.transformers [NETWORK or FILE ...] [--compute CpuAcc]
+    python -m benchmarks.transformers [NETWORK or FILE ...] [--compute CpuAcc] [--peer LiteRT]
 
 Without arguments it builds all its own networks. A language model, which has a signature `decode`, gives a
 row for a prefill and one for a token at position 200. We keep its cache as state. LiteRT's time is that of
 `invoke` alone, with no copy of the cache or of the logits. Other models are timed as by benchmarks.latency.
+PyTorch runs only our own networks, on a GPU, in float16 if we do or if their weights are integers.
 """
 
 import argparse
@@ -18,13 +19,13 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 import armnn_cli
-from benchmarks.gpu_peers import Run
+from benchmarks.gpu_peers import Run, pytorch_graph
 from benchmarks.latency import median_ms, ours, random_inputs, xnnpack
-from benchmarks.transformer_networks import NETWORKS
+from benchmarks.transformer_networks import NETWORKS, PROMPT
 
 POSITION = 200
 Row = tuple[str, Run, list[Run]]
-"""A name, our run, and LiteRT's at each number of threads."""
+"""A name, our run, and the peer's at each of its settings."""
 
 
 def step_inputs(details: dict[str, Any], start: int) -> dict[str, np.ndarray]:
@@ -62,6 +63,24 @@ def language_rows(model: bytes, signatures: list[str], compute: str, fp16: bool)
         yield name, partial(session.run, *arrays), invokes
 
 
+def pytorch_rows(name: str, model: bytes, compute: str, fp16: bool) -> Iterator[Row]:
+    import torch
+
+    from benchmarks import pytorch_transformers
+
+    network: Any = NETWORKS[name]
+    sizes, count = network.args
+    dtype = torch.float16 if fp16 or sizes.weights != "float32" else torch.float32
+    for part, run, _ in rows(model, compute, fp16):
+        if part:
+            start, tokens = (POSITION, 1) if part == "decode" else (0, PROMPT)
+            function = pytorch_transformers.decoder(sizes, count, start, dtype)
+        else:
+            function, tokens = pytorch_transformers.encoder(sizes, dtype), count
+        given = np.random.default_rng(0).standard_normal((1, tokens, sizes.width), np.float32)
+        yield part, run, [pytorch_graph(function, given, compiled=True)]
+
+
 def rows(model: bytes, compute: str, fp16: bool) -> Iterator[Row]:
     signatures = list(Interpreter(model_content=model).get_signature_list())
     if "decode" in signatures:
@@ -75,19 +94,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", default=NETWORKS, help=f"files, or of {', '.join(NETWORKS)}")
     parser.add_argument("--compute", default="CpuAcc", choices=["CpuAcc", "GpuAcc"])
+    parser.add_argument("--peer", default="LiteRT", choices=["LiteRT", "PyTorch"])
     parser.add_argument("--fp16", action="store_true")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.15, help="for each peer in each round")
     parser.add_argument("--best", action="store_true", help="take the best round, for a busy machine")
     args = parser.parse_args()
-    print(f"{'model':44} {args.compute + ' ms':>10} {'LiteRT ms':>10} {'ratio':>7}")
+    print(f"{'model':44} {args.compute + ' ms':>10} {args.peer + ' ms':>10} {'ratio':>7}")
     for name in args.models:
         model = NETWORKS[name]() if name in NETWORKS else Path(name).read_bytes()
-        for part, run, peers in rows(model, args.compute, args.fp16):
+        rows_of = partial(pytorch_rows, name) if args.peer == "PyTorch" else rows
+        for part, run, peers in rows_of(model, args.compute, args.fp16):
             times = [[median_ms(each, args.seconds) for each in (run, *peers)] for _ in range(args.rounds)]
             own, *theirs = np.min(times, axis=0) if args.best else np.median(times, axis=0)
             label = f"{Path(name).stem} {part}"
-            print(f"{label:44} {own:10.2f} {min(theirs):10.2f} {min(theirs) / own:7.2f}", flush=True)
+            print(f"{label:44} {own:10.4g} {min(theirs):10.4g} {min(theirs) / own:7.2f}", flush=True)
 
 
 if __name__ == "__main__":

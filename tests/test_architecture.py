@@ -28,7 +28,7 @@ OPENCL_MAY_IMPORT = {
     "fusion": {"ir"},
     "codegen": {"ir"},
     "execution": {"codegen", "driver", "ir"},
-    "targets": {"backend", "codegen", "driver", "execution", "ir"},
+    "targets": {"backend", "codegen", "driver", "execution", "fusion", "ir"},
 }
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.model_builder import constant
+from tests.model_builder import constant, tensor
 from tests.opencl.layers import Layers, block
 
 
@@ -17,6 +17,18 @@ def convolutions(dtype):
     if dtype != "uint8":
         outputs.append(layers.conv(layers.input(1, 4, 5, 12), (6, 3, 3, 4)))
     return layers.model.build(*outputs)
+
+
+def wide_convolutions(dtype):
+    """With enough channels for groups of warps, in patches and in rows."""
+    layers = Layers(dtype)
+    return layers.model.build(
+        layers.conv(layers.input(2, 13, 19, 64), (70, 3, 3, 64)),
+        layers.conv(layers.input(1, 11, 14, 96), (32, 2, 3, 96), dilation=2, padding="VALID"),
+        layers.conv(layers.input(1, 15, 13, 48), (130, 3, 3, 48), stride=2),
+        layers.conv(layers.input(1, 9, 21, 1040), (41, 1, 1, 1040)),
+        layers.conv(layers.input(1, 7, 7, 256), (128, 3, 3, 128)),
+    )
 
 
 def inverted_residuals(dtype):
@@ -58,6 +70,31 @@ def attention(dtype="float32"):
     return layers.model.build(op("BATCH_MATMUL", [weights, normed]))
 
 
+def quantized_attention(dtype="int8"):
+    """Keys that are stored transposed, and more of them than one exact sum of floats takes."""
+    layers = Layers(dtype)
+    op, tokens = layers.op, layers.input(301, 24)
+    keys = op("FULLY_CONNECTED", [tokens, *layers.weights(tokens, (40, 24), 0)])
+    keys = layers.model.op("RESHAPE", [layers.model.op("TRANSPOSE", [keys, [1, 0]]), [2, 20, 301]])
+    scores = op("BATCH_MATMUL", [layers.input(2, 90, 20), keys])
+    weights = layers.model.op(
+        "SOFTMAX", [scores], tensor(dtype=dtype, scale=1 / 256, zero_point=-128), beta=2.0
+    )
+    return layers.model.build(op("BATCH_MATMUL", [weights, layers.input(2, 301, 27)]))
+
+
+def deep_products(dtype):
+    """One whose depth is split, with a norm after it; a grouped one; and one of computed operands."""
+    layers = Layers(dtype)
+    op, tokens = layers.op, layers.input(40, 6144)
+    narrow = op("FULLY_CONNECTED", [tokens, *layers.weights(tokens, (64, 6144), 0)])
+    centred = op("SUB", [narrow, op("MEAN", [narrow, [1]], keep_dims=True)])
+    grouped = layers.conv(layers.input(1, 8, 9, 48), (96, 3, 3, 16))
+    return layers.model.build(
+        centred, grouped, op("BATCH_MATMUL", [layers.input(9, 70), layers.input(70, 21)])
+    )
+
+
 def long_reductions(dtype="float32"):
     layers = Layers(dtype)
     return layers.model.build(
@@ -76,5 +113,8 @@ CASES = [
     (squeeze_and_excite, "int8"),
     (skipping_windows, "int8"),
     (attention, "float32"),
+    (deep_products, "float32"),
+    (deep_products, "int8"),
+    (quantized_attention, "int8"),
     (long_reductions, "float32"),
 ]

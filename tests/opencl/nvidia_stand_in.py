@@ -1,6 +1,6 @@
 """Lets the CPU device pass for an NVIDIA card, as far as the launch and its waits go.
 
-The PTX of one_launch.cl is replaced by OpenCL C. That of nvidia.cl is left out, so steps must need none.
+The PTX of one_launch.cl is replaced by OpenCL C. The other files are left out, so steps must need none.
 """
 
 import re
@@ -26,14 +26,15 @@ def in_c(statement):
 
 
 def install(monkeypatch, most_polls=1 << 30):
-    instructions = resources.files(one_launch_source.__package__).joinpath("nvidia.cl").read_text()
-    source = one_launch_source.prelude().replace(instructions, "#define INLINE static inline\n")
+    waits = resources.files(one_launch_source.__package__).joinpath("one_launch.cl").read_text()
+    structs = one_launch_source.PROGRESS.declaration + one_launch_source.TALLY.declaration
+    source = f"#define INLINE static inline\n{structs}\n{waits}"
     source = re.sub(r'asm volatile\("([^"]*)"(.*)\);', in_c, source)
     # A CPU runs the threads of a group in turn, where one would wait in vain for another. So there is one.
     for name, value in {"MOST_POLLS": most_polls, "SIGNALLER": 0, "WATCHER": 0}.items():
         source = re.sub(f"#define {name} .*", f"#define {name} {value}", source)
-    machine = replace(Machine.ampere(1), group_size=1, tensor_cores=False)
-    monkeypatch.setattr(one_launch_source, "prelude", lambda: source)
-    monkeypatch.setattr(Machine, "ampere", lambda *_: machine)
+    machine = replace(Machine.ampere(1), group_size=1, tensor_cores=False, capability=0)
+    monkeypatch.setattr(one_launch_source, "prelude", lambda _: source)
+    monkeypatch.setattr(target, "machine_for", lambda _: machine)
     monkeypatch.setattr(target, "TRIALS", [trial for trial in target.TRIALS if trial.launch == "pinned"])
     monkeypatch.setattr(target.NvidiaTarget, "suits", staticmethod(lambda device: True))

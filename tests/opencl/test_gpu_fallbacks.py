@@ -10,7 +10,8 @@ import pytest
 import armnn_cli
 from armnn_cli.backends.opencl.driver import Device, builders, open_device
 from armnn_cli.backends.opencl.driver.discovery import find_device
-from armnn_cli.backends.opencl.targets.gpu.nvidia import one_launch_source
+from armnn_cli.backends.opencl.targets.gpu.machine import Machine
+from armnn_cli.backends.opencl.targets.gpu.nvidia import one_launch_source, target
 from armnn_cli.backends.opencl.targets.gpu.nvidia.target import NvidiaTarget
 from armnn_cli.backends.protocol import BackendOptions
 from tests.model_builder import ModelBuilder
@@ -31,8 +32,8 @@ def on_cpu(cpu_device):
 def refuse_builds(monkeypatch, is_refused):
     build = Device.build
 
-    def picky(self, source, *more):
-        return build(self, "#error too much" if is_refused(source) else source, *more)
+    def picky(self, source, *more, **named):
+        return build(self, "#error too much" if is_refused(source) else source, *more, **named)
 
     monkeypatch.setattr(Device, "build", picky)
 
@@ -83,6 +84,7 @@ def test_a_refused_launch_falls_back_while_loading(on_cpu, monkeypatch, caplog):
 
 def test_a_card_without_working_tensor_cores_gets_the_portable_kernels(on_cpu, monkeypatch, caplog):
     monkeypatch.setattr(NvidiaTarget, "suits", staticmethod(lambda device: True))
+    monkeypatch.setattr(target, "machine_for", lambda card: Machine.ampere(1))
     assert_matches_litert(gpu_models.squeeze_and_excite("int8"), **on_cpu)
     (message,) = caplog.messages
     assert (

@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from armnn_cli.backends.opencl.targets.gpu import schedule
 from armnn_cli.backends.opencl.targets.gpu.compiler import Compilation
 from armnn_cli.backends.opencl.targets.gpu.machine import Machine
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import tiles_awaited
+from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores import depth_splits
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.estimates import ranked
 from armnn_cli.backends.protocol import BackendOptions
 from tests.opencl import gpu_models
@@ -24,7 +26,7 @@ from tests.opencl.gpu_models import CASES
 from tests.opencl.layers import Layers
 from tests.oracle import Oracle, assert_matches_litert
 
-H100 = Machine.ampere(132)
+H100 = Machine.hopper(132)
 
 
 @pytest.mark.parametrize(("build", "dtype"), CASES)
@@ -75,11 +77,17 @@ def test_neighbours_share_a_step_on_tensor_cores():
         "tensor cores",
         "tensor cores + window",
     ]
-    assert methods_on_h100(gpu_models.attention()) == [
-        "map + tensor cores",
-        "tensor cores",
-        "map + tensor cores",
-    ]
+    assert methods_on_h100(gpu_models.attention()) == ["map + tensor cores", "attention"]
+
+
+def test_quantized_attention_is_one_step():
+    assert methods_on_h100(gpu_models.quantized_attention()) == ["tensor cores", "attention"]
+
+
+def test_a_deep_product_is_split_among_tiles(monkeypatch):
+    monkeypatch.setattr(depth_splits, "_in_parts", mock.Mock(wraps=depth_splits._in_parts))
+    methods_on_h100(gpu_models.deep_products("float32"))
+    assert depth_splits._in_parts.call_count == 1
 
 
 def test_a_window_that_skips_pixels_which_others_need_is_a_step_of_its_own():

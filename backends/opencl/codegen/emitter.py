@@ -141,7 +141,7 @@ class Emitter:
         self.numbers: list[Number] = []
         self.parameters: dict[Buffer, str] = {}
         self.written: set[Buffer] = set()
-        self.uses_local_memory = False
+        self.uses_local_memory = self.must_be_inlined = False
         self._declared: dict[Buffer, tuple[str, Space]] = {}
         self._known: dict[Expr, str] = {}
         self._depth = 1
@@ -357,8 +357,8 @@ class Emitter:
 
     def _linear(self, node: Expr) -> str:
         factors, offset = node.value
-        # Longest stride first, so that layers which differ only in their sizes get the same text.
-        pairs = sorted(zip(node.args, factors, strict=True), key=lambda pair: -abs(pair[1]))
+        # In an order that gives the same text to layers which differ only in their numbers.
+        pairs = sorted(zip(node.args, factors, strict=True), key=lambda pair: (pair[0].form, -abs(pair[1])))
         if _may_wrap(node):  # A compiler takes it that signed sums never do.
 
             def unsigned(operand: Expr) -> str:

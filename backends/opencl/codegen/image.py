@@ -13,7 +13,7 @@ ALIGNMENT = 128
 SLACK = 64
 """Bytes past the end of any buffer that a kernel may read, as long as it makes no use of them."""
 
-Region = Literal["weights", "arena", "inputs", "outputs", "state"]
+Region = Literal["weights", "arena", "inputs", "outputs", "state", "mail"]
 
 
 class Argument(NamedTuple):
@@ -50,6 +50,7 @@ class Function:
     uses_local_memory: bool = False
     subroutines: tuple[str, ...] = ()
     """The source of the functions that it calls. Other functions may call the same."""
+    inlined: bool = False
 
     def source(self, head: str, leading: str) -> str:
         """`head` ends in the function's name; `leading` declares the parameters before the buffers."""

@@ -41,6 +41,10 @@ class Deferred(Buffer):
     make: Callable[[], np.ndarray] = field(kw_only=True, repr=False)
 
 
+class Mailbox(Buffer):
+    """Memory for a target's own protocol, which no other buffer shares and which outlasts a run."""
+
+
 @dataclass(frozen=True)
 class Step:
     """One or more stages as a function of `tile`. Tiles are independent, and all end before the next step."""
@@ -69,7 +73,8 @@ def link(
         "state": program.variables,
     }
     layouts = {region: _end_to_end([port.buffer for port in each]) for region, each in ports.items()}
-    fixed = {port.buffer for each in ports.values() for port in each}
+    layouts["mail"] = _end_to_end([buffer for buffer in lifetimes if isinstance(buffer, Mailbox)])
+    fixed = {buffer for placed, _ in layouts.values() for buffer in placed}
     temporaries = [buffer for buffer in lifetimes if not _is_constant(buffer) and buffer not in fixed]
     offsets, size = placing([Block(buffer.nbytes, *lifetimes[buffer]) for buffer in temporaries], ALIGNMENT)
     layouts["arena"] = dict(zip(temporaries, offsets, strict=True)), size
@@ -152,7 +157,13 @@ def _call(step: Step, functions: dict[Function, int], addresses: Mapping[Buffer,
     arguments = tuple(_argument(buffer, buffer in code.written, addresses) for buffer in code.parameters)
     types = tuple(argument.type for argument in arguments)
     number = functions.setdefault(
-        Function(types, "\n".join(code.lines), code.uses_local_memory, tuple(code.subroutines)),
+        Function(
+            types,
+            "\n".join(code.lines),
+            code.uses_local_memory,
+            tuple(code.subroutines),
+            code.must_be_inlined,
+        ),
         len(functions),
     )
     return Call(number, arguments, step.tiles, step.layers, step.label)

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -68,10 +68,17 @@ class Device:
         """Surrounds the generating of source, so that the compiler can start meanwhile."""
         return self._builder.expecting_build()
 
-    def build(self, source: str, build_options: str = "", rehearsed_group: int = 0) -> cl.Program:
+    def build(
+        self,
+        source: str,
+        build_options: str = "",
+        rehearsed_group: int = 0,
+        edit: Callable[[bytes], bytes] | None = None,
+    ) -> cl.Program:
         """A program that is ready to launch, compiled only if no cache has it.
 
         With `rehearsed_group`, its kernels have been launched at that size; see `rehearsal`.
+        `edit` changes a new binary before it is used.
         """
         self.require()
         options, program = f"{NO_WARNINGS} {build_options}", None
@@ -83,6 +90,8 @@ class Device:
         if not binary or program is None:
             progress.info("compiling for %s", self.name)
             program, binary = self._builder.compile(source, options, rehearsed_group)
+            if edit and (edited := edit(binary)) != binary:
+                program, binary = self._builder.load(edited, options), edited
             cache.write(key, binary)
         if self.builds is not None:
             self.builds.append((source, binary))

@@ -102,6 +102,11 @@ class Attention(Accumulating):
         bound = _extreme(self.score, self.product, 1)
         return bound if bound is not None and self.key in bound.free else None
 
+    @cached_property
+    def floor(self) -> Expr | None:
+        """The least that `score` can be, from the masks alone."""
+        return _extreme(self.score, self.product, -1)
+
     def unfused(self, along_columns: bool = False) -> list[Stage]:
         """The same as a product, a softmax and a product, for a target with no kernel that fits.
 

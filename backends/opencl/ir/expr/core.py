@@ -27,6 +27,7 @@ class Expr:
         "__weakref__",
         "args",
         "depth",
+        "form",
         "free",
         "high",
         "low",
@@ -50,6 +51,8 @@ class Expr:
         self.low, self.high = INT_MIN, INT_MAX
         # Sorts terms alike in every process, so that the same model gives the same, cacheable, source.
         self.order: int = hash((_code(op), *[arg.order for arg in args]))
+        # The same without regard to numbers or names, for nodes that are written in the same way.
+        self.form: int = hash((_code(op), sum(arg.form for arg in args)))
 
     @property
     def extent(self) -> int:

@@ -1,6 +1,6 @@
 """What the kernels may assume of a GPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyopencl as cl
 
@@ -8,6 +8,7 @@ WARP = 32
 LOCAL_BYTES_A_THREAD = 64
 """What teams of threads may use to combine their sums."""
 _NVIDIA_LOCAL_BYTES = 96 * 1024  # More than the driver reports, and within what every card since Ampere has.
+_HOPPER_LOCAL_BYTES = 196 * 1024
 
 
 @dataclass(frozen=True)
@@ -22,17 +23,31 @@ class Machine:
     tensor_cores: bool = False
     host_pointers: bool = False
     """Whether kernels read their inputs from pinned host memory, and write their outputs to it."""
+    capability: int = 0
+    """NVIDIA's compute capability, times ten."""
+    warp_groups: bool = False
+    """Whether groups of four warps can multiply from local memory, with `wgmma`."""
+    extra_local_bytes: int = 0
+    """For the steps that gain from more. What one takes, the L1 cache of all the others loses."""
+
+    @property
+    def most_local_bytes(self) -> int:
+        return self.local_bytes + self.extra_local_bytes
 
     @property
     def threads(self) -> int:
         return self.groups * self.group_size
 
     @classmethod
-    def ampere(cls, multiprocessors: int) -> "Machine":
+    def ampere(cls, multiprocessors: int, capability: int = 80) -> "Machine":
         """An NVIDIA card of compute capability 8 or later."""
-        return cls(
-            512, multiprocessors, _NVIDIA_LOCAL_BYTES, inline_ptx=True, tensor_cores=True, host_pointers=True
-        )
+        common = cls(512, multiprocessors, _NVIDIA_LOCAL_BYTES, inline_ptx=True, tensor_cores=True)
+        return replace(common, host_pointers=True, capability=capability)
+
+    @classmethod
+    def hopper(cls, multiprocessors: int) -> "Machine":
+        extra = _HOPPER_LOCAL_BYTES - _NVIDIA_LOCAL_BYTES
+        return replace(cls.ampere(multiprocessors, 90), warp_groups=True, extra_local_bytes=extra)
 
     @classmethod
     def portable(cls, device: cl.Device, group_size: int) -> "Machine":
@@ -51,3 +66,7 @@ def power_of_two_below(number: int) -> int:
 
 def ceil_divide(number: int, divisor: int) -> int:
     return -(-number // divisor)
+
+
+def rounded_up(number: int, multiple: int) -> int:
+    return ceil_divide(number, multiple) * multiple

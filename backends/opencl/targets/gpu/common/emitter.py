@@ -1,4 +1,4 @@
-"""The body of a step that a whole work-group runs, in portable OpenCL C or with NVIDIA's instructions."""
+"""The body of a step that a whole work-group runs."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,17 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from armnn_cli.backends.opencl.codegen.emitter import STORAGE, Emitter, c_type
-from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, apply, variable, walk
+from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, Type, const, variable, walk
 from armnn_cli.backends.opencl.ir.indexing import alignment
-from armnn_cli.backends.opencl.targets.gpu.machine import LOCAL_BYTES_A_THREAD, WARP, Machine
+from armnn_cli.backends.opencl.targets.gpu.machine import LOCAL_BYTES_A_THREAD, Machine, rounded_up
 
 _MOST_SLOTS_READ = 16
 _IN_DIALECT = {"int": ("dot_bytes",), "float": ("divide", "exact_mul"), "double": ("exact_mul",)}
-_IN_PTX = {
-    "int": ("mul_hi", "high_mul"),
-    "float": ("min", "max", "logistic", "exact_mul"),
-    "double": ("exact_mul",),
-}
+_LOCAL_ALIGNMENT = 128
 
 
 class GpuEmitter(Emitter):
@@ -24,7 +20,7 @@ class GpuEmitter(Emitter):
 
     def __init__(self, machine: Machine) -> None:
         super().__init__()
-        self.machine = machine
+        self.machine, self.local_bytes = machine, 0
         self.thread = self.let("get_local_id(0)", machine.group_size)
 
     def named(self, value: Expr) -> Expr:
@@ -33,12 +29,15 @@ class GpuEmitter(Emitter):
             return value
         return self.let(self.value(value), value.high + 1 if value.low >= 0 else None)
 
-    def local_buffer(self, size: int, dtype: np.dtype, offset: int = 0) -> Buffer:
+    def local_buffer(self, size: int, dtype: np.dtype, offset: int | None = None) -> Buffer:
+        """At an offset, or else after all earlier ones."""
         buffer, name = Buffer(size, dtype), self.fresh_name("shared")
-        assert offset + buffer.nbytes <= self.machine.local_bytes
+        offset = rounded_up(self.local_bytes, _LOCAL_ALIGNMENT) if offset is None else offset
+        self.local_bytes = max(self.local_bytes, offset + buffer.nbytes)
+        assert self.local_bytes <= self.machine.most_local_bytes
         type = f"local {STORAGE[dtype.name]}*"
         self.uses_local_memory = True
-        self.line(f"{type} {name} = ({type})((local char*)shared + {offset});")
+        self.line(f"{type} {name} = ({type})((local char*)shared + {self.value(const(offset))});")
         self.declare(buffer, name, "local")
         return buffer
 
@@ -47,6 +46,9 @@ class GpuEmitter(Emitter):
 
     def await_inputs(self) -> None:
         """Marks the first point at which the step reads or writes anything but constants."""
+
+    def receive(self, buffers: Iterable[Buffer]) -> None:
+        """Comes before the first read of any buffer that might be a mailbox."""
 
     def preload(self, roots: Iterable[Expr], constants_only: bool = False) -> None:
         """Start the global loads whose addresses are known, so that their latencies overlap."""
@@ -84,7 +86,8 @@ class GpuEmitter(Emitter):
         self.uses_local_memory = True
         # Mesa 22 reads zero where all threads load the same 64 bits.
         stored = c_type("int", 2 * width) if type in ("long", "double") else vector
-        slots = [f"((local {stored}*)shared + {index * size})" for index in range(len(values))]
+        memory = self._exchange_memory()
+        slots = [f"((local {stored}*){memory} + {index * size})" for index in range(len(values))]
         first = self.value(self.thread // (stride * count) * (stride * count))
         self.barrier()
         for slot, value in zip(slots, values, strict=True):
@@ -98,6 +101,9 @@ class GpuEmitter(Emitter):
                 pair = [total, f"as_{vector}({slot}[{first} + {self.value(other * stride)}])"]
                 self.line(f"{total} = {self.operation(op, pair, type, width)};")
         return totals
+
+    def _exchange_memory(self) -> str:
+        return "shared"
 
     def _vector_in_place(self, buffer: Buffer, index: Expr, width: int, written: bool) -> str | None:
         """The vector as an lvalue, if it is aligned: `vload` would split it into elements on some GPUs."""
@@ -131,7 +137,7 @@ class PortableEmitter(GpuEmitter):
 
     def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
         if op in _IN_DIALECT.get(type, ()):
-            return _lanewise(f"{op}_{type}({{}}, {{}})", operands, type, width)
+            return lanewise(f"{op}_{type}({{}}, {{}})", operands, type, width)
         return super().operation(op, operands, type, width)
 
     def choose(self, node: Expr, mask: str, chosen: str, other: str) -> str:
@@ -148,66 +154,8 @@ class PortableEmitter(GpuEmitter):
         return super().pointer(buffer, written)
 
 
-class NvidiaEmitter(GpuEmitter):
-    """Uses the functions of nvidia.cl, inside the one-launch kernel."""
-
-    def await_inputs(self) -> None:
-        self.line("if (done == 0) await_tiles(progress, ready);")
-
-    def across_team(self, op: str, parts: Sequence[Expr], team: int) -> list[Expr]:
-        if parts[0].type not in ("int", "float"):
-            return super().across_team(op, parts, team)
-        return [self._across_warps(op, part, team) for part in parts]
-
-    def _across_warps(self, op: str, part: Expr, team: int) -> Expr:
-        part = self._across_warp(op, part, min(team, WARP))
-        if team <= WARP:
-            return part
-        slots, thread = f"((local {c_type(part.type, part.width)}*)shared)", self.value(self.thread)
-        self.barrier()
-        self.line(f"if ({thread} % {WARP} == 0) {slots}[{thread} / {WARP}] = {self.value(part)};")
-        self.barrier()
-        warps = team // WARP
-        mine = self.let(
-            f"{slots}[{thread} / {team} * {warps} + {thread} % {warps}]", None, part.type, part.width
-        )
-        return self._across_warp(op, mine, warps)
-
-    def _across_warp(self, op: str, part: Expr, team: int) -> Expr:
-        for distance in (1 << bit for bit in range(team.bit_length() - 1)):
-            call = f"as_{part.type}(swap_lanes(as_uint({{}}), {distance}))"
-            swapped = _lanewise(call, [self.value(part)], part.type, part.width)
-            part = apply(op, part, self.let(swapped, None, part.type, part.width))
-        return part
-
-    def operation(self, op: str, operands: Sequence[str], type: Type, width: int) -> str:
-        if op in _IN_PTX.get(type, ()):
-            return _lanewise(f"{op}_{type}({', '.join(['{}'] * len(operands))})", operands, type, width)
-        return super().operation(op, operands, type, width)
-
-    def read(self, buffer: Buffer, index: Expr, width: int) -> str:
-        if not _whole_half_words(buffer, index, width):
-            return super().read(buffer, index, width)
-        address = f"{self.pointer(buffer)} + {self.value(index)}"
-        return f"unpack_half{width}(*(global const {c_type('uint', width // 2)}*)({address}))"
-
-    def write(self, buffer: Buffer, index: Expr, value: str, width: int) -> str:
-        if not _whole_half_words(buffer, index, width):
-            return super().write(buffer, index, value, width)
-        address = f"{self.pointer(buffer, written=True)} + {self.value(index)}"
-        return f"*({self.space(buffer)} {c_type('uint', width // 2)}*)({address}) = pack_half{width}({value})"
-
-
-def _whole_half_words(buffer: Buffer, index: Expr, width: int) -> bool:
-    return buffer.dtype == np.float16 and width in (2, 4, 8) and alignment(index) % width == 0
-
-
-def _lanewise(template: str, operands: Sequence[str], type: str, width: int) -> str:
+def lanewise(template: str, operands: Sequence[str], type: str, width: int) -> str:
     if width == 1:
         return template.format(*operands)
     parts = [template.format(*[f"({operand}).s{lane:x}" for operand in operands]) for lane in range(width)]
     return f"({c_type(type, width)})({', '.join(parts)})"
-
-
-def emitter_for(machine: Machine) -> GpuEmitter:
-    return NvidiaEmitter(machine) if machine.inline_ptx else PortableEmitter(machine)

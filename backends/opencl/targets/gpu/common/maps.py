@@ -7,7 +7,7 @@ from armnn_cli.backends.opencl.codegen.linker import Step
 from armnn_cli.backends.opencl.ir.expr import Expr, apply, lanes, substituter, variable
 from armnn_cli.backends.opencl.ir.indexing import unflatten
 from armnn_cli.backends.opencl.ir.stages import Map, Stage, Store
-from armnn_cli.backends.opencl.targets.gpu.common.emitter import GpuEmitter, emitter_for
+from armnn_cli.backends.opencl.targets.gpu.common.emitter import GpuEmitter
 from armnn_cli.backends.opencl.targets.gpu.common.reductions import closed_reductions, length, unrolled
 from armnn_cli.backends.opencl.targets.gpu.common.teams import RowPass, Team, reduce_as_team, row_reductions
 from armnn_cli.backends.opencl.targets.gpu.machine import WARP, Machine, ceil_divide, power_of_two_below
@@ -15,11 +15,10 @@ from armnn_cli.backends.opencl.targets.gpu.machine import WARP, Machine, ceil_di
 _ROWS_A_THREAD = 4
 
 
-def map_step(stage: Stage, machine: Machine, label: str) -> Step:
+def map_step(stage: Stage, code: GpuEmitter, label: str) -> Step:
     flat = stage.as_map().rewritten(unrolled())
     flat = flat if flat.axes else replace(flat, axes=(variable("only", 1),))
     reductions = closed_reductions(flat.expressions, flat.axes)
-    code = emitter_for(machine)
     if flat.shape[-1] > 1 and row_reductions(flat):
         return Step(code, _by_rows(code, flat, reductions), stage.layers, "row reduction")
     tiles = _by_vectors(code, flat, reductions, share_loads=not isinstance(stage, Map))
@@ -72,6 +71,8 @@ def _by_vectors(code: GpuEmitter, stage: Map, reductions: list[Expr], share_load
     code.preload(expressions, constants_only=True)
     code.await_inputs()
     code.preload(expressions)
+    code.receive(stage.reads())
+    code.preload(expressions)
     for alike in zip(*sums, strict=True):
         reduce_as_team(code, list(dict.fromkeys(alike)), team)
     for store in stores:
@@ -91,5 +92,7 @@ def _by_rows(code: GpuEmitter, stage: Map, reductions: list[Expr]) -> int:
     row = RowPass(code, stage, dict(zip(stage.axes, position, strict=False)), team, width)
     code.preload(row.expressions, constants_only=True)
     code.await_inputs()
+    code.preload(row.expressions)
+    code.receive(stage.reads())
     row.emit()
     return tiles

@@ -1,10 +1,12 @@
-"""Whole-program changes for a GPU: a batch, half-precision storage, and copies to and from the host."""
+"""Whole-program changes for a GPU: a batch, half precision, the order of elements, and the host's copies."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from armnn_cli.backends.opencl.ir.attention import Attention
 from armnn_cli.backends.opencl.ir.control import Jump, has_control
 from armnn_cli.backends.opencl.ir.expr import (
     Buffer,
@@ -15,11 +17,12 @@ from armnn_cli.backends.opencl.ir.expr import (
     substituter,
     variable,
 )
-from armnn_cli.backends.opencl.ir.indexing import flatten
+from armnn_cli.backends.opencl.ir.indexing import alignment, flatten, stride_along
 from armnn_cli.backends.opencl.ir.stages import (
     Accumulating,
     Convolution,
     Map,
+    MatrixProduct,
     Port,
     Program,
     Sliding,
@@ -89,11 +92,14 @@ def batched(program: Program, count: int) -> Program:
 
 
 def with_half_storage(program: Program) -> Program:
-    """Weights, and the feature maps that windows slide over, as float16.
+    """Weights, the feature maps that windows slide over, and attention's operands, as float16.
 
     Sums stay float32, and so does every other tensor: totals and statistics would overflow.
     """
     sources = [stage.source for stage in program.stages if isinstance(stage, Sliding)]
+    attentions = [stage for stage in program.stages if isinstance(stage, Attention)]
+    operands = [operand for stage in attentions for operand in (stage.queries, stage.keys, stage.values)]
+    sources += [operand.value for operand in operands if operand.op == "load"]
     maps = {buffer for buffer in sources if buffer.dtype == np.float32 and buffer.data is None}
     maps -= {port.buffer for port in program.inputs + program.outputs + program.variables}
     # An update in place shares its memory, and so its type, with the buffer that it updates.
@@ -110,6 +116,44 @@ def with_half_storage(program: Program) -> Program:
         return stage
 
     return replace(program, stages=[halved(stage) for stage in program.stages])
+
+
+def without_transposed_stores(program: Program) -> Program:
+    """A convolution's results stay in its own order if only products read them, which take either order."""
+    stores = Counter(store.buffer for stage in program.stages for store in stage.stores)
+    others = [stage for stage in program.stages if not isinstance(stage, Attention | MatrixProduct)]
+    fixed = {port.buffer for port in program.outputs} | {
+        buffer for stage in others for buffer in stage.reads()
+    }
+    rows_of: dict[Buffer, int] = {}
+
+    def in_order(buffer: Buffer, index: Expr) -> Expr:
+        rows = rows_of.get(buffer)
+        return index if rows is None else index % rows * (buffer.size // rows) + index // rows
+
+    def moved_load(node: Expr) -> Expr:
+        return (
+            load(node.value, in_order(node.value, node.args[0]), node.args[1]) if node.op == "load" else node
+        )
+
+    def moved(stage: Stage) -> Stage:
+        if not isinstance(stage, Convolution):
+            return (
+                stage if rows_of.keys().isdisjoint(stage.reads()) else stage.rewritten(rewriter(moved_load))
+            )
+        rows = stage.shape[0]
+        for store in stage.stores:
+            is_transposed = [stride_along(store.index, axis) for axis in stage.axes] == [1, rows]
+            is_free = (
+                store.buffer not in fixed and stores[store.buffer] == 1 and store.buffer.size % rows == 0
+            )
+            if is_transposed and is_free and alignment(store.index - stage.axes[0]) % rows == 0:
+                rows_of[store.buffer] = rows
+        return replace(
+            stage, stores=tuple(replace(s, index=in_order(s.buffer, s.index)) for s in stage.stores)
+        )
+
+    return replace(program, stages=[moved(stage) for stage in program.stages])
 
 
 def with_uploads(program: Program) -> Program:
@@ -131,9 +175,15 @@ def with_downloads(program: Program) -> Program:
     """Outputs may be in host memory, so those that are large or read again get a copy at the end."""
 
     def needs_copy(buffer: Buffer) -> bool:
-        in_order = any(stage.sole_store_to(buffer) for stage in program.stages)
-        most = _MOST_BYTES_STORED_TO_HOST if in_order else _MOST_BYTES_SCATTERED_TO_HOST
-        return buffer.nbytes > most or any(buffer in stage.reads() for stage in program.stages)
+        if any(buffer in stage.reads() for stage in program.stages):
+            return True
+        writer = next((stage for stage in program.stages if stage.sole_store_to(buffer)), None)
+        if writer is None:
+            return buffer.nbytes > _MOST_BYTES_SCATTERED_TO_HOST
+        # A map or one row is written in long runs, as the copy would write it.
+        in_runs = isinstance(writer, Map) or buffer.size == writer.shape[-1]
+        is_wide = writer.shape[-1] % 4 == 0 and buffer.dtype.itemsize >= 4
+        return buffer.nbytes > _MOST_BYTES_STORED_TO_HOST and not (in_runs and is_wide)
 
     moves = _device_copies(program.outputs, needs_copy, program)
     stages = [_copy(copy, port) for port, copy in moves.items()]

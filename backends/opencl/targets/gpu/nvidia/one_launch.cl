@@ -60,13 +60,17 @@ INLINE int2 join(global Progress* progress, int timed, local int2* notice) {
   return roll;
 }
 
-INLINE void await_tiles(global Progress* progress, uint count) {
+INLINE void watch_tiles(global Progress* progress, uint count) {
   if (get_local_id(0) == WATCHER) {
     int polls = 0;
     #pragma unroll 1
     while (acquire(&progress->finished) < count && ++polls < MOST_POLLS) {}
     if (polls == MOST_POLLS) atomic_or(&progress->finished, GAVE_UP);  // This ends every wait.
   }
+}
+
+INLINE void await_tiles(global Progress* progress, uint count) {
+  watch_tiles(progress, count);
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
@@ -95,7 +99,8 @@ INLINE void leave(global Progress* progress, global uint* status) {
   uint before;
   asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(before) : "l"(&progress->left) : "memory");
   if (before + 1 < get_num_groups(0)) return;
-  const uint verdict = peek(&progress->finished) & GAVE_UP ? 2 : 1;
+  const uint finished = peek(&progress->finished), verdict = finished & GAVE_UP ? 2 : 1;
+  progress->stamp += finished + 1;
   progress->finished = progress->arrived = progress->members = progress->left = 0;
   asm volatile("st.release.sys.global.u32 [%0], %1;" :: "l"(status), "r"(verdict) : "memory");
 }

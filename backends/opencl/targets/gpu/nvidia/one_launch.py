@@ -6,25 +6,30 @@ import time
 import numpy as np
 import pyopencl as cl
 
+from armnn_cli.backends.opencl.codegen.image import views
 from armnn_cli.backends.opencl.driver.private_calls import bytes_setter
 from armnn_cli.backends.opencl.execution.timeline import TALLY, Timeline
 from armnn_cli.backends.opencl.execution.weights import PlacedImage
 from armnn_cli.backends.opencl.targets.gpu.common.executable import Executable, Run
+from armnn_cli.backends.opencl.targets.gpu.common.lending import FEWEST_LENT_BYTES, OutputBlocks
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import (
     FIRST_INPUT_ARGUMENT,
     OUTPUTS_ARGUMENT,
     PROGRESS,
-    STATUS_FROM_END,
+    STATUS_ARGUMENT,
     TIMED_ARGUMENT,
     kernel_source,
+    mail_start,
 )
 from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget
 from armnn_cli.backends.protocol import Arrays, Event
 from armnn_cli.errors import DeviceError
 
 _RUNNING, _DONE = 0, 1
-_POLLS = range(10_000)
-"""About 0.3 ms of watching the status. It saves the driver's 4 us, but keeps other Python threads waiting."""
+_FIRST_STAMP = 1 << 31
+"""Far from that of an empty mailbox."""
+_POLLS = range(25_000)
+"""About 0.7 ms of watching the status. It saves the driver's 4 us, but keeps other Python threads waiting."""
 
 
 class OneLaunch(Executable):
@@ -41,16 +46,20 @@ class _OneLaunchRun(Run):
         super().__init__(executable)
         gpu, image = executable.gpu, executable.image
         self._queue, self._pinned = gpu.queue, gpu.pinned.addresses
-        self._blank_progress = np.zeros(
-            PROGRESS.dtype.itemsize + len(image.calls) * TALLY.dtype.itemsize, np.uint8
-        )
+        self._blank_progress = np.zeros(mail_start(image) + image.sizes["mail"], np.uint8)
+        self._blank_progress[: PROGRESS.dtype.itemsize].view(PROGRESS.dtype)["stamp"] = _FIRST_STAMP
         self._progress = gpu.buffer_of(self._blank_progress)
-        self._status = self.output_bytes[-STATUS_FROM_END:].data.cast("I")
+        self._status_bytes = gpu.pinned.array((1,), np.dtype(np.uint32))
+        self._status = self._status_bytes.data
+        is_large = self.output_bytes.nbytes >= FEWEST_LENT_BYTES and image.settings["host_inputs"]
+        self._blocks = OutputBlocks(gpu.pinned, self.output_bytes.nbytes) if is_large else None
+        self._own_outputs = self._outputs = self.output_bytes.ctypes.data
         self._kernel = cl.Kernel(executable.program, "run")
         state = executable.state.buffer if executable.state else self.arena  # Without state, any will do.
         for position, buffer in enumerate([self._progress, state, self.arena, self.device_inputs]):
             self._kernel.set_arg(position, buffer)
-        self._kernel.set_arg(OUTPUTS_ARGUMENT, struct.pack("Q", self.output_bytes.ctypes.data))
+        self._kernel.set_arg(OUTPUTS_ARGUMENT, struct.pack("Q", self._outputs))
+        self._kernel.set_arg(STATUS_ARGUMENT, struct.pack("Q", self._status_bytes.ctypes.data))
         self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 0))
         ports = image.inputs if image.settings["host_inputs"] else []
         for position, segment in enumerate(executable.segments, FIRST_INPUT_ARGUMENT + len(ports)):
@@ -98,9 +107,22 @@ class _OneLaunchRun(Run):
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         self._bind(inputs)
+        lent = self._bind_outputs(self._blocks) if self._blocks else None
         self.start()
+        return self._finished(lent)
+
+    def _bind_outputs(self, blocks: OutputBlocks) -> np.ndarray | None:
+        lent, address = blocks.lend() or (None, self._own_outputs)
+        if address != self._outputs:
+            self._set_bytes(OUTPUTS_ARGUMENT, struct.pack("Q", address))
+            self._outputs = address
+        return lent
+
+    def _finished(self, lent: np.ndarray | None) -> list[np.ndarray]:
+        image = self.executable.image
+        outputs = None if lent is None else views(lent, image.outputs, image.output_offsets)
         self.finish()
-        return [result.copy() for result in self.results]
+        return outputs or [result.copy() for result in self.results]
 
     def profile(self, inputs: Arrays) -> tuple[list[np.ndarray], list[Event]]:
         self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 1))
@@ -108,11 +130,12 @@ class _OneLaunchRun(Run):
         self._queue.finish()
         began = time.perf_counter_ns()
         self._bind(inputs)
+        lent = self._bind_outputs(self._blocks) if self._blocks else None
         bound = time.perf_counter_ns()
         self.start()
         self.finish()
         finished = time.perf_counter_ns()
-        outputs = [result.copy() for result in self.results]
+        outputs = self._finished(lent)
         ended = time.perf_counter_ns()
         self._kernel.set_arg(TIMED_ARGUMENT, struct.pack("i", 0))
         calls = self.executable.image.calls

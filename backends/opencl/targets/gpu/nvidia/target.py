@@ -16,6 +16,7 @@ from armnn_cli.backends.opencl.targets.gpu.machine import WARP, Machine
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch import OneLaunch
 from armnn_cli.backends.opencl.targets.gpu.nvidia.one_launch_source import prelude
 from armnn_cli.backends.opencl.targets.gpu.nvidia.trials import TRIALS
+from armnn_cli.backends.opencl.targets.gpu.nvidia.warp_groups.hidden import uncovered
 from armnn_cli.backends.opencl.targets.gpu.portable.target import PortableTarget
 from armnn_cli.backends.opencl.targets.gpu.target import GpuState, GpuTarget, with_definitions
 from armnn_cli.backends.opencl.targets.gpu.tuning_file import TuningFile
@@ -30,6 +31,7 @@ _UPDATES = {
 }
 _FLOAT16_PRODUCTS_PER_FLOAT32 = 6
 """Three TF32 products, each at half the rate. They start from zero, so a timed loop would hoist them."""
+_FIRST_DRIVER_WITH_WGMMA = 535
 _BARRIERS = """
 KERNEL barriers(global Progress* progress, int turns) {
   local int2 notice;
@@ -38,33 +40,43 @@ KERNEL barriers(global Progress* progress, int turns) {
     finish_tiles(progress, 1, 0);
     await_tiles(progress, turn * roll.y);
   }
-  leave(progress, &progress->unused);
+  leave(progress, (global uint*)&progress->unused);
 }
 """
+
+
+def machine_for(card: cl.Device) -> Machine:
+    capability = 10 * card.compute_capability_major_nv + card.compute_capability_minor_nv
+    if capability == 90 and int(card.driver_version.split(".")[0]) >= _FIRST_DRIVER_WITH_WGMMA:
+        return Machine.hopper(card.max_compute_units)
+    return Machine.ampere(card.max_compute_units, capability)
 
 
 class NvidiaTarget(GpuTarget):
     def __init__(
         self, device: Device, machine: Machine | None = None, sharing: GpuTarget | None = None
     ) -> None:
-        super().__init__(device, machine or Machine.ampere(device.cl_device.max_compute_units), sharing)
+        super().__init__(device, machine or machine_for(device.cl_device), sharing)
         device.begin_trials(TRIALS)
 
     def __str__(self) -> str:
-        return f"NVIDIA kernels with {self.machine.local_bytes // 1024} KB of local memory"
+        return f"NVIDIA kernels with {self.machine.most_local_bytes // 1024} KB of local memory"
 
     def fallback(self, refusal: DeviceError) -> GpuTarget | None:
-        if self.machine.local_bytes > _PROMISED_LOCAL_BYTES and len(self.device.passed(TRIALS)) == len(
-            TRIALS
-        ):
-            return NvidiaTarget(self.device, replace(self.machine, local_bytes=_PROMISED_LOCAL_BYTES), self)
+        machine = self.machine
+        if machine.local_bytes > _PROMISED_LOCAL_BYTES and len(self.device.passed(TRIALS)) == len(TRIALS):
+            lesser = Machine.ampere(machine.groups, machine.capability)
+            if not machine.warp_groups:
+                lesser = replace(machine, local_bytes=_PROMISED_LOCAL_BYTES)
+            return NvidiaTarget(self.device, lesser, self)
         return PortableTarget(self.device, self)
 
     def build(self, source: str, group_size: int | None = None) -> cl.Program:
         self.device.require(TRIALS)
         # Quantizing divides, and must round as the host does.
         options = "-cl-fp32-correctly-rounded-divide-sqrt"
-        return self.device.build(with_definitions(source, group_size or self.machine.group_size), options)
+        source = with_definitions(source, group_size or self.machine.group_size)
+        return self.device.build(source, options, edit=uncovered if self.machine.warp_groups else None)
 
     @staticmethod
     def suits(device: cl.Device) -> bool:
@@ -81,7 +93,7 @@ class NvidiaTarget(GpuTarget):
         return OneLaunch(self, placed, state)
 
     def ceilings(self) -> Ceilings:
-        gauge = Gauge(self, _UPDATES, prelude() + _BARRIERS)
+        gauge = Gauge(self, _UPDATES, prelude(self.machine) + _BARRIERS)
         step = time_of_one(lambda count: gauge.seconds("barriers", self.machine.threads, turns=count))
         gflops = gauge.gflops()
         gflops = {"float32": gflops["float16"] / _FLOAT16_PRODUCTS_PER_FLOAT32} | gflops

@@ -2,12 +2,13 @@
 
 import itertools
 import math
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import cache
 
 import numpy as np
 
 from armnn_cli.backends.opencl.targets.gpu.machine import WARP, Machine, ceil_divide
+from armnn_cli.backends.opencl.targets.gpu.nvidia.mail import MAIL_BYTES
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import (
     SUMS_PADDING,
     TABLE_BYTES,
@@ -20,6 +21,8 @@ from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import (
 _REGISTERS = 65536
 _FIXED_REGISTERS, _SPLITTING_REGISTERS = 44, 16
 """What a thread needs for addresses and the epilogue's constants, and to split float32 into TF32."""
+_ROW_VALUE_BYTES, _EXCHANGE_BYTES = 16, 1024
+"""Local memory for a prologue: for what it tells the epilogue of a row, and to combine sums."""
 _MOST_AHEAD = 6
 _STRIPS_A_TILE = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64, 96, 128)
 _PATCHES_A_SIDE = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 28)
@@ -56,15 +59,19 @@ def _tile_shapes(problem: Problem) -> np.ndarray:
 class Candidates:
     """Has a column for each field of `Tiling`, and for what follows from them."""
 
-    def __init__(self, problem: Problem, machine: Machine) -> None:
+    def __init__(self, problem: Problem, machine: Machine, only: Tiling | None = None) -> None:
         self.problem, self.machine = problem, machine
         layouts, shapes = _warp_layouts(machine.group_size // WARP), _tile_shapes(problem)
         blocks, channel_warps, _, depth_warps = layouts.T
         half_used = 16 * blocks * channel_warps < 2 * max(problem.channels, 16)
-        layouts = layouts[half_used & (depth_warps <= problem.chunks)]
+        in_one_group = (problem.groups == 1) | (
+            problem.channels // problem.groups % (16 * blocks * channel_warps) == 0
+        )
+        layouts = layouts[half_used & in_one_group & (depth_warps <= problem.chunks)]
         table = np.hstack([np.repeat(layouts, len(shapes), 0), np.tile(shapes, (len(layouts), 1))])
         self._unpack(table)
-        self._unpack(table[self._fit()])
+        wanted = [getattr(self, name) == value for name, value in (asdict(only) if only else {}).items()]
+        self._unpack(table[np.all([self._fit(), *wanted], axis=0)])
 
     def _unpack(self, table: np.ndarray) -> None:
         problem = self.problem
@@ -85,16 +92,19 @@ class Candidates:
         """How many chunks the registers have room for, beside the sums and each row's address."""
         problem = self.problem
         spare = _REGISTERS // self.machine.group_size - _FIXED_REGISTERS
-        spare -= _SPLITTING_REGISTERS if problem.element_bytes == 4 else 0
+        spare -= _SPLITTING_REGISTERS if problem.element_bytes == 4 or any(problem.weight_form) else 0
         held = self.strips * (4 * self.blocks + (4 if problem.guarded else 2))
-        a_chunk = 8 * self.blocks + self.strips * max(4, problem.loads_a_fragment)
+        a_chunk = 4 * problem.weight_form.fragments * self.blocks + self.strips * max(
+            4, problem.loads_a_fragment
+        )
         return np.minimum((spare - held) // a_chunk, _MOST_AHEAD)
 
     def _fit(self) -> np.ndarray:
         threads, staged = self.machine.group_size, self.problem.prologue_operations > 0
         row_bytes = 4 * self.depth_warps * (self.channels + SUMS_PADDING)
-        row_bytes += staged_row_bytes(self.problem.chunks) if staged else 0
-        in_memory = TABLE_BYTES + 8 * self.strips * self.row_warps * row_bytes <= self.machine.local_bytes
+        row_bytes += staged_row_bytes(self.problem.chunks) + _ROW_VALUE_BYTES if staged else 0
+        fixed = TABLE_BYTES + staged * _EXCHANGE_BYTES + (MAIL_BYTES if self.problem.rows == 1 else 0)
+        in_memory = fixed + 8 * self.strips * self.row_warps * row_bytes <= self.machine.local_bytes
         no_idle_warps = 8 * self.strips * (self.row_warps - 1) < np.maximum(self.rows, 8 * self.row_warps)
         enough_threads = (self.channels <= threads * self.width) & (self.rows * staged <= threads)
         return in_memory & no_idle_warps & enough_threads & (self._most_ahead() > 0)

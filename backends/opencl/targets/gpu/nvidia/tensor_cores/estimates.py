@@ -8,8 +8,13 @@ import numpy as np
 from armnn_cli.backends.opencl.targets.gpu.machine import Machine
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.candidates import Candidates
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import CHUNK_BYTES, Problem, Tiling
+from armnn_cli.backends.opencl.targets.gpu.nvidia.warp_groups.tiling import (
+    GroupTiling,
+    group_tilings,
+    group_work,
+)
 
-_NANOSECONDS = {
+WARP_NANOSECONDS = {
     "tiles": 264,
     "rounds": 159,
     "fetches": 2.15,
@@ -29,17 +34,34 @@ _NANOSECONDS = {
     "code": 2.61,
     "busy": 258,
 }
-"""A least-squares fit to the times of several thousand tilings on an H100."""
+GROUP_NANOSECONDS = {
+    "stages": 40,
+    "slower": 1.0,
+    "faster": 0.1,
+    "copies": 2,
+    "splits": 10,
+    "stalls": 100,
+    "tiles": 700,
+    "filling": 1.0,
+    "sums": 0.02,
+    "finishing": 0.04,
+    "step": 1100,
+}
+"""Least-squares fits to the times of several thousand tilings on an H100, by benchmarks/fit_tilings.py."""
 
+_SHARE_FOR_ONE_ROW, _CROWDING_NANOSECONDS = 0.25, 1000
+AnyTiling = Tiling | GroupTiling
 
 Work = dict[str, np.ndarray | int]
 
 
 def _instructions(ways: Candidates) -> tuple[np.ndarray, np.ndarray]:
     """What a warp issues for each chunk: to fetch, and to multiply."""
-    problem = ways.problem
-    fetches = ways.strips * problem.loads_a_fragment * (3 if problem.guarded else 1) + 2 * ways.blocks
-    return fetches, ways.blocks * ways.strips * (6 if problem.element_bytes == 4 else 2)
+    problem, form = ways.problem, ways.problem.weight_form
+    fetches = (
+        ways.strips * problem.loads_a_fragment * (3 if problem.guarded else 1) + form.fragments * ways.blocks
+    )
+    return fetches, ways.blocks * ways.strips * (6 if problem.element_bytes == 4 or form.scaled else 2)
 
 
 def _multiplying(ways: Candidates) -> Work:
@@ -93,16 +115,30 @@ def work(ways: Candidates) -> Work:
 
 
 def nanoseconds(ways: Candidates) -> np.ndarray:
-    return np.zeros(len(ways)) + sum(_NANOSECONDS[kind] * amount for kind, amount in work(ways).items())
+    return np.zeros(len(ways)) + sum(WARP_NANOSECONDS[kind] * amount for kind, amount in work(ways).items())
+
+
+def group_nanoseconds(problem: Problem, tiling: GroupTiling, machine: Machine) -> float:
+    return sum(
+        GROUP_NANOSECONDS[kind] * amount for kind, amount in group_work(problem, tiling, machine).items()
+    )
 
 
 @lru_cache(maxsize=1024)
-def ranked(problem: Problem, machine: Machine, count: int | None = 1) -> list[tuple[float, Tiling]]:
+def ranked(problem: Problem, machine: Machine, count: int | None = 1) -> list[tuple[float, AnyTiling]]:
     """The most promising tilings with their estimated times, best first. There may be none."""
     candidates = Candidates(problem, machine)
     times = nanoseconds(candidates)
-    return [(float(times[index]), candidates[index]) for index in np.argsort(times, kind="stable")[:count]]
+    if problem.rows * problem.batches == 1 and not problem.window:
+        # Groups that sit out a step load the weights for their next one meanwhile, and poll for less mail.
+        is_sparing = (candidates.tiles <= machine.groups * _SHARE_FOR_ONE_ROW) & (candidates.rounds == 1)
+        times = times + _CROWDING_NANOSECONDS * (is_sparing.any() & ~is_sparing)
+    best: list[tuple[float, AnyTiling]] = [
+        (float(times[index]), candidates[index]) for index in np.argsort(times, kind="stable")[:count]
+    ]
+    best += [(group_nanoseconds(problem, each, machine), each) for each in group_tilings(problem, machine)]
+    return sorted(best, key=lambda pair: pair[0])[:count]
 
 
-def best_tiling(problem: Problem, machine: Machine) -> Tiling:
+def best_tiling(problem: Problem, machine: Machine) -> AnyTiling:
     return ranked(problem, machine)[0][1]

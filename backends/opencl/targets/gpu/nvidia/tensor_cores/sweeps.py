@@ -19,12 +19,13 @@ from armnn_cli.backends.opencl.targets.gpu.common.emitter import GpuEmitter
 from armnn_cli.backends.opencl.targets.gpu.machine import ceil_divide
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiles import Place, Tile
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import TABLE_BYTES, Tiling
+from armnn_cli.backends.opencl.targets.gpu.nvidia.warp_groups.tiling import GroupTiling
 
 
 class Columns:
     """Each thread keeps to the same few channels of the tile, so their constants are loaded once."""
 
-    def __init__(self, code: GpuEmitter, tile: Tile, tiling: Tiling) -> None:
+    def __init__(self, code: GpuEmitter, tile: Tile, tiling: Tiling | GroupTiling) -> None:
         self.code, self.tile, self.tiling = code, tile, tiling
         width, lane = tiling.width, lanes(tiling.width)
         across, vectors = tiling.channels // width, tile.stage.shape[-1] // width
@@ -93,8 +94,9 @@ def _expressions(passes: list[tuple[Expr, Stage]]) -> list[Expr]:
 class Tables:
     """Copies small look-up tables to local memory: a miss in the middle of the epilogue would stall it."""
 
-    def __init__(self, code: GpuEmitter) -> None:
-        self._code, self._used = code, 0
+    def __init__(self, code: GpuEmitter, room: int = TABLE_BYTES) -> None:
+        """They get the first `room` bytes of local memory."""
+        self._code, self._room, self._used = code, room, 0
         self._copies: dict[Buffer, Buffer] = {}
 
     def localised(self, stage: Stage) -> Stage:
@@ -105,7 +107,7 @@ class Tables:
             return node
         table, code = node.value, self._code
         size = ceil_divide(table.nbytes, 16) * 16
-        if table not in self._copies and self._used + size <= TABLE_BYTES:
+        if table not in self._copies and self._used + size <= self._room:
             copy = self._copies[table] = code.local_buffer(table.size, table.dtype, self._used)
             self._used += size
             thread = code.value(code.thread)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from armnn_cli.backends.opencl.ir.expr import Buffer, Expr, apply, clamp
 from armnn_cli.backends.opencl.ir.indexing import flatten, tap_position, unflatten
-from armnn_cli.backends.opencl.ir.stages import Accumulating, Map, Window
+from armnn_cli.backends.opencl.ir.stages import Accumulating, Convolution, Map, Window
 from armnn_cli.backends.opencl.targets.gpu.common.emitter import GpuEmitter
 from armnn_cli.backends.opencl.targets.gpu.machine import ceil_divide
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import SUMS_PADDING, Tiling, reach
+from armnn_cli.backends.opencl.targets.gpu.nvidia.warp_groups.tiling import GroupTiling
 
 Place = tuple[dict[Expr, Expr], Expr]
 """Values for all axes but the channel, always in range, and whether the row really exists."""
@@ -18,7 +19,9 @@ Place = tuple[dict[Expr, Expr], Expr]
 class Tile(ABC):
     rows: int
 
-    def __init__(self, code: GpuEmitter, stage: Accumulating, tiling: Tiling, grid: list[int]) -> None:
+    def __init__(
+        self, code: GpuEmitter, stage: Accumulating, tiling: Tiling | GroupTiling, grid: list[int]
+    ) -> None:
         self.code, self.stage = code, stage
         shape = [*grid, ceil_divide(stage.shape[-1], tiling.channels)]
         self.count = math.prod(shape)
@@ -30,7 +33,7 @@ class Tile(ABC):
 
 
 class RunOfRows(Tile):
-    def __init__(self, code: GpuEmitter, stage: Accumulating, tiling: Tiling) -> None:
+    def __init__(self, code: GpuEmitter, stage: Accumulating, tiling: Tiling | GroupTiling) -> None:
         *batches, rows, _ = stage.shape
         super().__init__(code, stage, tiling, [*batches, ceil_divide(rows, tiling.rows)])
         self.rows, self._stride = min(tiling.rows, rows), tiling.rows
@@ -40,6 +43,26 @@ class RunOfRows(Tile):
         index, extent = run * self._stride + row, self.stage.shape[-2]
         position = [*batches, self.code.named(apply("min", index, extent - 1))]
         return dict(zip(self.stage.axes, position, strict=False)), (index < extent) & (row < self.rows)
+
+
+class Strips(Tile):
+    """A rectangle of a convolution's outputs. Its rows go down a strip 8 pixels wide, then the next."""
+
+    def __init__(self, code: GpuEmitter, stage: Convolution, tiling: GroupTiling) -> None:
+        self._sizes = [stage.batch, stage.vertical.output, stage.horizontal.output]
+        super().__init__(code, stage, tiling, [stage.batch, *map(ceil_divide, self._sizes[1:], tiling.patch)])
+        self.corner = [index * size for index, size in zip(self.position[1:], tiling.patch, strict=True)]
+        self.rows, self._shape = tiling.rows, (tiling.row_groups, tiling.patch[0], 8)
+
+    def place(self, row: Expr) -> Place:
+        strip, y, x = unflatten(self.code.named(apply("min", row, self.rows - 1)), self._shape)
+        at = [self.corner[0] + y, self.corner[1] + 8 * strip + x]
+        exists = (row < self.rows) & (at[0] < self._sizes[1]) & (at[1] < self._sizes[2])
+        at = [
+            self.code.named(apply("min", part, size - 1))
+            for part, size in zip(at, self._sizes[1:], strict=True)
+        ]
+        return {self.stage.axes[0]: flatten([self.position[0], *at], self._sizes)}, exists
 
 
 class Patch(Tile):

@@ -1,6 +1,7 @@
 """A contraction's sizes, and a way to cut it into tiles and warps."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from armnn_cli.network.geometry import Slide
 
@@ -10,6 +11,20 @@ TABLE_BYTES = 1024
 """Local memory that is kept for look-up tables."""
 SUMS_PADDING = 4
 """Words after each row of sums in local memory, which put a warp's stores in different banks."""
+
+
+class WeightForm(NamedTuple):
+    in_nibbles: bool = False
+    scaled: bool = False
+    """Whether each product has scales of its own."""
+
+    @property
+    def fragments(self) -> int:
+        """How many vectors a lane loads for a chunk."""
+        return 2 - self.in_nibbles + self.scaled
+
+
+PLAIN_WEIGHTS = WeightForm()
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,13 @@ class Problem:
     constant_weights: bool
     window: tuple[Slide, Slide] | None = None
     prologue_operations: int = 0
+    groups: int = 1
+    """Of channels, each with inputs of its own. No tile may span two."""
+    weight_form: WeightForm = PLAIN_WEIGHTS
+    pixel_bytes: int = 0
+    """Of the source, if whole vectors of it can be copied and multiplied as they are. Otherwise 0."""
+    filter: tuple[Slide, Slide] | None = None
+    """If there are several taps, and neighbouring outputs have neighbouring inputs."""
 
     @property
     def key(self) -> str:
@@ -37,6 +59,8 @@ class Problem:
         ]
         kind = "product" if not self.constant_weights else "padded" if self.guarded else "plain"
         kind = f"staged {kind}" if self.prologue_operations else kind
+        kind += f" in {self.groups} groups" if self.groups > 1 else ""
+        kind += " nibbles" * self.weight_form.in_nibbles + " scaled" * self.weight_form.scaled
         sizes = f"{self.batches}x{self.rows}x{self.channels}x{self.chunks}"
         return ", ".join(
             [f"{kind} {sizes} bytes {self.element_bytes} loads {self.loads_a_fragment}", *slides]
@@ -73,9 +97,9 @@ class Tiling:
         return self.channel_warps * self.row_warps * self.depth_warps
 
     @property
-    def local_bytes(self) -> int:
-        """Of the tables and the sums. Staged rows come after them."""
-        return TABLE_BYTES + 4 * self.depth_warps * self.rows * (self.channels + SUMS_PADDING)
+    def slices(self) -> int:
+        """Of the depth, each with sums of its own."""
+        return self.depth_warps
 
 
 def staged_row_bytes(chunks: int) -> int:

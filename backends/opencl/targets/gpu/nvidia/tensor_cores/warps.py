@@ -1,13 +1,13 @@
 """The inner loop of a contraction: each warp multiplies fragments that it loads straight into registers."""
 
 import itertools
+from collections.abc import Callable
 
 from armnn_cli.backends.opencl.ir.expr import TRUE, Buffer, Expr, apply, const, variable
 from armnn_cli.backends.opencl.ir.indexing import unflatten
-from armnn_cli.backends.opencl.targets.gpu.common.emitter import GpuEmitter
 from armnn_cli.backends.opencl.targets.gpu.machine import WARP, ceil_divide
-from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.operands import Fetch, Operands
-from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.prologue import StagedRows
+from armnn_cli.backends.opencl.targets.gpu.nvidia.emitter import NvidiaEmitter
+from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.operands import Fetch, Operands, Row
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiles import Tile
 from armnn_cli.backends.opencl.targets.gpu.nvidia.tensor_cores.tiling import SUMS_PADDING, Tiling
 
@@ -16,8 +16,14 @@ class Warps:
     """Making one emits all that needs no input: addresses, and the loads of the first constant weights."""
 
     def __init__(
-        self, code: GpuEmitter, operands: Operands, tile: Tile, tiling: Tiling, staged: StagedRows | None
+        self,
+        code: NvidiaEmitter,
+        operands: Operands,
+        tile: Tile,
+        tiling: Tiling,
+        row_of: Callable[[Expr], Row],
     ) -> None:
+        """`row_of` says how a row of the tile is read."""
         self.code, self.operands, self.tiling = code, operands, tiling
         warp = code.thread // WARP
         self._active = warp < tiling.warps
@@ -30,9 +36,10 @@ class Warps:
         self._group = code.named(code.thread % WARP // 4)
         rows = [self._first_row + strip * 8 + self._group for strip in range(tiling.strips)]
         self._position = tile.place(rows[0])[0]
-        self._rows = [staged.row(row) if staged else operands.row(code, tile.place(row)[0]) for row in rows]
+        self._rows = [row_of(row) for row in rows]
         self._rounds = ceil_divide(ceil_divide(operands.chunks, tiling.depth_warps), tiling.ahead)
         self._slots = range(tiling.ahead)
+        self._parts = "abc"[: operands.weight_form.fragments]
         self._declare_fragments()
         if operands.constant_weights:
             for slot in self._slots:
@@ -42,7 +49,7 @@ class Warps:
     def _declare_fragments(self) -> None:
         tiling = self.tiling
         for slot in self._slots:
-            weights = [f"w{slot}_{block}{half}" for block in range(tiling.blocks) for half in "ab"]
+            weights = [f"w{slot}_{block}{half}" for block in range(tiling.blocks) for half in self._parts]
             self.code.line(
                 f"uint4 {', '.join(weights + [f'x{slot}_{strip}' for strip in range(tiling.strips)])};"
             )
@@ -57,7 +64,7 @@ class Warps:
             halves = self.operands.weights(
                 self.code, self._position, block, chunk, wanted & (chunk < self.operands.chunks)
             )
-            for half, fragment in zip("ab", halves, strict=True):
+            for half, fragment in zip(self._parts, halves, strict=True):
                 self.code.line(f"w{slot}_{index}{half} = {fragment};")
 
     def _inputs(self, slot: int, round: Expr) -> list[Fetch]:
@@ -89,7 +96,7 @@ class Warps:
             else:
                 round = variable("round", self._rounds)
                 code.line("#pragma unroll 1")
-                with code.loop(round):
+                with code.loop(round, stop=code.size(round.extent)):
                     for slot in self._slots:
                         self._multiply(slot, round, pairs)
                         self._load_inputs(slot, self._inputs(slot, round + 1))
@@ -98,14 +105,21 @@ class Warps:
 
     def _multiply(self, slot: int, round: Expr, pairs: list[tuple[int, int]]) -> None:
         code, operands = self.code, self.operands
-        product = f"chunk_{operands.element.name}"
+        product = f"chunk_{'scaled' if operands.weight_form.scaled else operands.product_name}"
         offset = ""
         if operands.weight_offset:
             real = code.value(self._chunk(slot, round)[0] < operands.chunks)
-            offset = f"(uint4)({real} ? {operands.weight_offset % 256 * 0x01010101}u : 0u)"
+            offset = f"(uint4)({real} ? {code.size(operands.weight_offset % 256)} * 0x01010101u : 0u)"
         for block, strip in pairs:
             sums, weights, inputs = f"s{block}_{strip}", f"w{slot}_{block}", f"x{slot}_{strip}"
-            code.line(f"{sums} = {product}({sums}, {weights}a, {weights}b, {inputs});")
+            parts, form = [weights + part for part in self._parts], operands.weight_form
+            pair = (
+                [f"{which}_nibbles({parts[0]})" for which in ("first", "second")]
+                if form.in_nibbles
+                else parts
+            )
+            arguments = [sums, *pair[:2], inputs, *parts[-1:] * form.scaled]
+            code.line(f"{sums} = {product}({', '.join(arguments)});")
             if offset:
                 code.line(f"{sums} = {product}({sums}, {offset}, {offset}, {inputs});")
 

@@ -1,0 +1,1 @@
+"""Attention on tensor cores, with scores that never leave a work-group."""
