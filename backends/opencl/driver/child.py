@@ -8,6 +8,7 @@ import contextlib
 import json
 import mmap
 import sys
+import time
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from armnn_cli.backends.opencl.driver.faults import whole_message
 from armnn_cli.backends.opencl.driver.private_calls import build_program
 from armnn_cli.backends.opencl.driver.rehearsal import GroupTooLarge, rehearse
 from armnn_cli.backends.opencl.driver.trials import Launch
+
+MOST_SECONDS_A_TASK = 1200
 
 
 def binary(program: cl.Program, rehearsed_group: int = 0) -> bytes:
@@ -67,6 +70,16 @@ def _run_trial(
     return outputs[:wanted].tobytes()
 
 
+def _limit_processor_time() -> None:
+    """A compiler that is caught in a loop must end, even if the parent has gone."""
+    if sys.platform != "win32":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_CPU)
+        if hard == resource.RLIM_INFINITY:
+            resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + MOST_SECONDS_A_TASK, hard))
+
+
 def serve(name: str, version: str, position: str, *renaming: str) -> None:
     platforms = {(platform.name, platform.version): platform for platform in cl.get_platforms()}
     device = platforms[name, version].get_devices()[int(position)]
@@ -75,6 +88,7 @@ def serve(name: str, version: str, position: str, *renaming: str) -> None:
     context = cl.Context([device])
     tasks: dict[str, Any] = {"binary": binary, "kernel names": kernel_names, "trials": trial_results}
     for line in sys.stdin:
+        _limit_processor_time()
         task, source, options, arguments = json.loads(line)
         answer = tasks[task](build_program(device, context, source, options), *arguments)
         print(f"\n{REPLY}{base64.b64encode(answer).decode()}", flush=True)
