@@ -34,20 +34,20 @@ WARP_NANOSECONDS = {
     "code": 2.61,
     "busy": 258,
 }
+"""A least-squares fit to the times of several thousand tilings on an H100."""
 GROUP_NANOSECONDS = {
-    "stages": 40,
-    "slower": 1.0,
-    "faster": 0.1,
-    "copies": 2,
-    "splits": 10,
-    "stalls": 100,
-    "tiles": 700,
-    "filling": 1.0,
-    "sums": 0.02,
-    "finishing": 0.04,
-    "step": 1100,
+    "stages": 121,
+    "slower": 0.62,
+    "faster": 0.305,
+    "copies": 4.88,
+    "splits": 41.3,
+    "tiles": 585,
+    "filling": 0.644,
+    "sums": 0.0365,
+    "finishing": 0.106,
+    "step": 551,
 }
-"""Least-squares fits to the times of several thousand tilings on an H100, by benchmarks/fit_tilings.py."""
+"""The same for 400 tilings on an H200. benchmarks/fit_tilings.py makes both tables."""
 
 _SHARE_FOR_ONE_ROW, _CROWDING_NANOSECONDS = 0.25, 1000
 AnyTiling = Tiling | GroupTiling

@@ -198,7 +198,6 @@ def group_work(problem: Problem, tiling: GroupTiling, machine: Machine) -> dict[
         "faster": min(copying, multiplying),
         "copies": (copied + stages.input_bytes * (1 + 3 * splits)) / 16 / copiers,
         "splits": splits * stages.products / tiling.depth_groups,
-        "stalls": 1 / tiling.ahead,
     }
     a_tile = {
         **{kind: amount * stages.count for kind, amount in a_stage.items()},
