@@ -9,7 +9,7 @@ from armnn_cli.errors import ArmnnError, DeviceError, InputError, ModelError, Un
 if TYPE_CHECKING:
     from armnn_cli.api import Session, compare_models, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ArmnnError",
     "DeviceError",
