@@ -36,6 +36,15 @@ def test_signal_handlers_stay_as_they_were(machine):
     assert machine.run(before, after) == WARM
 
 
+def test_no_garbage_is_collected_while_the_threads_are_listed_at_exit(machine):
+    before = """
+        import gc
+        frames = sys._current_frames
+        sys._current_frames = lambda: (print("collecting:", gc.isenabled(), file=sys.stderr), frames())[1]
+    """
+    assert set(machine.run(before, compute=["CpuAcc"]).notes) == {"collecting: False"}
+
+
 @pytest.mark.parametrize("backend", ["CpuAcc", "GpuAcc"])
 def test_a_program_ends_while_daemon_threads_run(machine, pytestconfig, backend):
     before = """

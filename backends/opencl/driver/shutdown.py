@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import gc
 import os
 import sys
 import threading
@@ -46,6 +47,8 @@ class _AfterExitHandlers:
 
     def __del__(self) -> None:
         threading.excepthook = lambda _: None  # A thread that is cut short may fail again as it cleans up.
+        # Python 3.11 lists the threads under a lock, and can deadlock if it collects garbage meanwhile.
+        gc.disable()
         deadline, told = time.monotonic() + _PATIENCE_S, set[int]()
         while ((inside := _threads_in_backend()) or last_actions) and time.monotonic() < deadline:
             for thread in inside - told:
